@@ -15,6 +15,7 @@ export interface ArrayParameter {
 export interface ScalarParameter {
   readonly name: string;
   readonly kind: "scalar";
+  readonly type: "i32" | "u32" | "f32" | "f64";
   /** Returns the value that the kernel sees, or throws when `value` is not of this type. */
   check(value: unknown): number;
 }
