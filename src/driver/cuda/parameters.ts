@@ -1,0 +1,57 @@
+import { addressOf, lazy } from "../../base/native.js";
+import type { ParameterType } from "../command.js";
+import { CU } from "./bindings.js";
+import { storeWide, wideArray } from "./library.js";
+
+/** How many bytes of parameters every GPU takes, and how many from compute capability 7.0 and CUDA 12.1 on. */
+export const PARAMETER_BYTES = 4096;
+export const LARGE_PARAMETER_BYTES = 32764;
+
+const buffer = new ArrayBuffer(LARGE_PARAMETER_BYTES + 4);
+const floats = new Float32Array(buffer);
+const doubles = new Float64Array(buffer);
+const size = new Uint32Array(new ArrayBuffer(8));
+
+/** The parameters of the next launch. CUDA copies them during the call, so one buffer serves every launch. */
+export const parameterWords = new Uint32Array(buffer);
+
+const launchOptions = lazy(() => {
+  const list = wideArray([
+    CU.LAUNCH_PARAM_BUFFER_POINTER_AS_INT,
+    addressOf(buffer),
+    CU.LAUNCH_PARAM_BUFFER_SIZE_AS_INT,
+    addressOf(size.buffer),
+    CU.LAUNCH_PARAM_END_AS_INT,
+  ]);
+  return { list, address: addressOf(list.buffer) };
+});
+
+/** The `extra` argument that gives a launch the first `bytes` of `parameterWords`. */
+export function parameterList(bytes: number): number {
+  if (bytes === 0) return 0;
+  size[0] = bytes;
+  return launchOptions().address;
+}
+
+export function widthOf(type: ParameterType): number {
+  return type === "i32" || type === "u32" || type === "f32" ? 4 : 8;
+}
+
+/** Lays `values` out in `parameterWords` as C would, each aligned to its size. Returns the bytes used. */
+export function packParameters(types: readonly ParameterType[], values: readonly number[]): number {
+  let word = 0;
+  for (let index = 0; index < types.length; index++) {
+    const type = types[index];
+    if (type === "u64" || type === "i64" || type === "f64") {
+      word += word & 1;
+      if (type === "f64") doubles[word >> 1] = values[index];
+      else storeWide(parameterWords, word, values[index]);
+      word += 2;
+    } else if (type === "f32") {
+      floats[word++] = values[index];
+    } else {
+      parameterWords[word++] = values[index];
+    }
+  }
+  return 4 * word;
+}
