@@ -18,6 +18,7 @@ export interface Libc {
   pread(fd: number, to: number, bytes: number, offset: number): number;
   pwrite(fd: number, from: number, bytes: number, offset: number): number;
   memfd_create(name: string, flags: number): number;
+  close(fd: number): number;
   errno(): number;
 }
 
@@ -32,6 +33,7 @@ export const libc: () => Libc = lazy(() => {
     pread: library.func("intptr_t pread(int, uintptr_t, size_t, int64_t)"),
     pwrite: library.func("intptr_t pwrite(int, uintptr_t, size_t, int64_t)"),
     memfd_create: library.func("int memfd_create(const char *, unsigned int)"),
+    close: library.func("int close(int)"),
     errno: () => koffi().errno(),
   };
 });

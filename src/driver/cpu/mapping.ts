@@ -1,0 +1,115 @@
+import { randomBytes } from "node:crypto";
+import { closeSync, fstatSync, ftruncateSync, openSync, readFileSync, readlinkSync } from "node:fs";
+import type { Extent } from "../../base/address-map.js";
+import { asFerryError } from "../../base/errors.js";
+import {
+  describeErrno,
+  libc,
+  MAP_FAILED,
+  MAP_PRIVATE_ANONYMOUS,
+  MAP_SHARED,
+  PROT_READ_WRITE,
+  preferHugePages,
+} from "../../base/libc.js";
+import { MiB } from "../../base/text.js";
+import { refusal } from "./topology.js";
+
+const MFD_CLOEXEC = 1;
+const HUGE_PAGE_BYTES = 2 * MiB;
+const HANDLE_BYTES = 64;
+const NAME_BYTES = 16;
+const [PID_AT, FD_AT, ORDINAL_AT] = [NAME_BYTES, NAME_BYTES + 4, NAME_BYTES + 8];
+
+/** A file with no path, which goes when its last user does. Its random name tells it from a later one with that `fd`. */
+export interface MemoryFile {
+  readonly fd: number;
+  readonly name: string;
+}
+
+export interface Mapping extends Extent {
+  readonly file?: MemoryFile;
+}
+
+/** What an IPC handle says. */
+export interface Export extends MemoryFile {
+  readonly pid: number;
+  readonly ordinal: number;
+}
+
+function map(bytes: number, flags: number, fd: number): number {
+  const address = libc().mmap(0, bytes, PROT_READ_WRITE, flags, fd, 0);
+  if (address === MAP_FAILED) throw new Error(describeErrno(libc().errno()));
+  return address;
+}
+
+export function mapPrivate(bytes: number): Mapping {
+  const address = map(bytes, MAP_PRIVATE_ANONYMOUS, -1);
+  if (bytes >= HUGE_PAGE_BYTES) preferHugePages(address, bytes);
+  return { address, bytes };
+}
+
+export function mapExportable(bytes: number): Mapping {
+  const name = randomBytes(NAME_BYTES).toString("hex");
+  const fd = libc().memfd_create(`gpuferry-${name}`, MFD_CLOEXEC);
+  if (fd < 0) throw new Error(describeErrno(libc().errno()));
+  try {
+    ftruncateSync(fd, bytes);
+    return { address: map(bytes, MAP_SHARED, fd), bytes, file: { fd, name } };
+  } catch (error) {
+    libc().close(fd);
+    throw error;
+  }
+}
+
+export function mapImport({ pid, fd, name }: Export): Mapping {
+  const isExport = (path: string) => readlinkSync(path).includes(`memfd:gpuferry-${name}`);
+  const path = `/proc/${pid}/fd/${fd}`;
+  let opened: number | undefined;
+  try {
+    // Asked twice: first so as to open no other file, then because the owner may have reused the number meanwhile.
+    if (isExport(path)) opened = openSync(path, "r+");
+    if (opened === undefined || !isExport(`/proc/self/fd/${opened}`)) throw refusal("the IPC handle's memory is gone");
+    const bytes = fstatSync(opened).size;
+    return { address: map(bytes, MAP_SHARED, opened), bytes };
+  } catch (error) {
+    throw asFerryError(error, "DRIVER", `Cannot open the memory that process ${pid} exported`);
+  } finally {
+    if (opened !== undefined) closeSync(opened);
+  }
+}
+
+export function unmap({ address, bytes, file }: Mapping): void {
+  libc().munmap(address, bytes);
+  if (file !== undefined) libc().close(file.fd);
+}
+
+export function encodeHandle(file: MemoryFile, ordinal: number): Uint8Array {
+  const handle = Buffer.alloc(HANDLE_BYTES);
+  handle.write(file.name, "hex");
+  handle.writeUInt32LE(process.pid, PID_AT);
+  handle.writeUInt32LE(file.fd, FD_AT);
+  handle.writeUInt32LE(ordinal, ORDINAL_AT);
+  return new Uint8Array(handle);
+}
+
+export function decodeHandle(bytes: Uint8Array): Export {
+  if (bytes.length !== HANDLE_BYTES) throw refusal(`an IPC handle has ${HANDLE_BYTES} bytes, not ${bytes.length}`);
+  const handle = Buffer.from(bytes);
+  return {
+    name: handle.toString("hex", 0, NAME_BYTES),
+    pid: handle.readUInt32LE(PID_AT),
+    fd: handle.readUInt32LE(FD_AT),
+    ordinal: handle.readUInt32LE(ORDINAL_AT),
+  };
+}
+
+/** Whether this process can read and write every byte. */
+export function isWritable({ address, bytes }: Extent): boolean {
+  let reached = address;
+  for (const [, from, to] of readFileSync("/proc/self/maps", "latin1").matchAll(/^(\w+)-(\w+) rw/gm)) {
+    if (Number.parseInt(from, 16) > reached) return false;
+    reached = Math.max(reached, Number.parseInt(to, 16));
+    if (reached >= address + bytes) return true;
+  }
+  return false;
+}
