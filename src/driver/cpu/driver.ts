@@ -156,7 +156,7 @@ class CpuDriver implements Driver {
     this.checkAlive(stream);
     this.checkAlive(event);
     if (event.context !== stream.context) throw refusal("the event and the stream belong to different contexts");
-    event.latest = this.engine.record(stream);
+    event.latest = this.engine.record(stream, event.timed);
   }
 
   wait(stream: CpuStream, event: CpuEvent): void {

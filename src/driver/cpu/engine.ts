@@ -22,8 +22,8 @@ export class Engine {
     this.push(stream, { kind: "run", job, work: undefined });
   }
 
-  record(stream: CpuStream): Mark {
-    const mark = new Mark();
+  record(stream: CpuStream, timed: boolean): Mark {
+    const mark = new Mark(timed);
     this.push(stream, { kind: "record", mark });
     return mark;
   }
@@ -55,21 +55,24 @@ export class Engine {
     this.busy.add(stream);
   }
 
-  private readonly step = (stream: CpuStream): void => {
+  private readonly step = (stream: CpuStream): boolean => {
     const step = stream.front as Step;
     if (step.kind === "record") this.reach(step.mark);
     if (step.kind === "run") {
       try {
         step.work ??= this.starter.start(step.job);
-        if (!step.work.step()) return;
+        if (!step.work.step()) return true;
       } catch (cause) {
         this.lose(stream, cause);
-        return;
+        return false;
       }
       for (const allocation of step.job.allocations) allocation.users--;
     }
     stream.shift();
-    if (stream.front === undefined) this.busy.delete(stream);
+    if (stream.front !== undefined) return true;
+    this.busy.delete(stream);
+    // Whoever polls a timed event to set a clock by it must see it at once, as on a GPU.
+    return !(step.kind === "record" && step.mark.timed);
   };
 
   private reach(mark: Mark): void {

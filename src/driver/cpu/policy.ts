@@ -3,10 +3,12 @@ import type { CpuStream } from "./stream.js";
 
 const TURN_MS = 1;
 
+/** Runs a piece of a stream's work, and takes it out of `busy` when it has no more. False ends the turn. */
+type RunPiece = (stream: CpuStream) => boolean;
+
 /** Which stream runs next, and for how long. A turn is one call of `advance`. */
 export interface Policy {
-  /** `step` runs one piece of a stream's work, and takes the stream out of `busy` when it has no more. */
-  takeTurn(busy: ReadonlySet<CpuStream>, step: (stream: CpuStream) => void): void;
+  takeTurn(busy: ReadonlySet<CpuStream>, step: RunPiece): void;
   /** For how many turns an event that has just been reached goes unreported. */
   reportDelay(): number;
 }
@@ -16,7 +18,7 @@ export class FairPolicy implements Policy {
   /** Kept between turns, or a long first stream would starve the others. */
   private round: Iterator<CpuStream, undefined> | undefined;
 
-  takeTurn(busy: ReadonlySet<CpuStream>, step: (stream: CpuStream) => void): void {
+  takeTurn(busy: ReadonlySet<CpuStream>, step: RunPiece): void {
     const deadline = performance.now() + TURN_MS;
     // A wait binds to an earlier record, so some busy stream can always run.
     while (busy.size > 0) {
@@ -25,8 +27,7 @@ export class FairPolicy implements Policy {
       if (stream === undefined) {
         this.round = undefined;
       } else if (stream.canRun) {
-        step(stream);
-        if (performance.now() >= deadline) return;
+        if (!step(stream) || performance.now() >= deadline) return;
       }
     }
   }
@@ -56,14 +57,13 @@ export class HostilePolicy implements Policy {
     this.usualSteps = 2 ** (2 + random.below(4));
   }
 
-  takeTurn(busy: ReadonlySet<CpuStream>, step: (stream: CpuStream) => void): void {
+  takeTurn(busy: ReadonlySet<CpuStream>, step: RunPiece): void {
     if (busy.size === 0) return;
     const { random } = this;
     this.turn++;
     for (let left = random.below(random.oneIn(8) ? 128 : this.usualSteps); left > 0; left--) {
       const stream = this.favourite(busy);
-      if (stream === undefined) return;
-      step(stream);
+      if (stream === undefined || !step(stream)) return;
       if (random.oneIn(this.stepsPerChange)) this.standings.delete(stream);
     }
   }

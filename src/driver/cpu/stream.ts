@@ -8,6 +8,8 @@ export class Mark {
   reachedAtMs: number | undefined;
   /** The turn from which `query` admits that it was reached. */
   reportedFrom = Infinity;
+
+  constructor(readonly timed: boolean) {}
 }
 
 export type Step =
