@@ -1,9 +1,11 @@
 // What only the CUDA driver does. driver.test.js has what it shares with CPU devices.
 import assert from "node:assert/strict";
+import { koffi } from "../dist/src/base/native.js";
 import { GiB, KiB } from "../dist/src/base/text.js";
-import { cu } from "../dist/src/driver/cuda/library.js";
+import { CudaContext } from "../dist/src/driver/cuda/context.js";
+import { cu, out, wideOut } from "../dist/src/driver/cuda/library.js";
 import { launch, mix, mixed, mixImage, ptx, shapeImage } from "./support/driver-kernels.js";
-import { assertBytes, copy, copyMany, fill, inChild, noise, replay, slice } from "./support/driver-rig.js";
+import { assertBytes, copy, copyMany, fill, inChild, noise, Rig, replay, slice } from "./support/driver-rig.js";
 import { driverSuite } from "./support/driver-suite.js";
 
 driverSuite("cuda", "particulars", (test) => {
@@ -54,6 +56,27 @@ driverSuite("cuda", "particulars", (test) => {
     const { modules } = rig.context;
     const asBytes = { ...mixImage, code: () => new TextEncoder().encode(mixImage.code()) };
     assert.equal(modules.functionOf(asBytes), modules.functionOf({ ...mixImage }));
+  });
+
+  test("the built-in kernels for old drivers and GPUs work too", ({ driver, rig }) => {
+    const old = new Rig(driver, new CudaContext(rig.context.gpu, true, 12000));
+    rig.defer(() => old.context.close());
+    rig.defer(() => old.release());
+    const data = noise(400 * 33);
+    const [from, to] = [old.upload(data), slice(old.device(data.length + 1), 1)];
+    const pieces = (region) => Array.from({ length: 400 }, (_, index) => slice(region, 33 * index, 33));
+    old.run(copyMany(pieces(to), pieces(from)));
+    assertBytes(old.read(to), data);
+  });
+
+  test("adopt takes memory from a stream-ordered pool, which no context owns", ({ driver, rig }) => {
+    const allocateAsync = koffi().load("libcuda.so.1").func("int cuMemAllocAsync(void *, size_t, uintptr_t)");
+    const run = (stream) => assert.equal(allocateAsync(out, 4096, stream), 0);
+    driver.enqueue(rig.stream, { kind: "native", reads: [], writes: [], run });
+    const pooled = { address: wideOut(), bytes: 4096 };
+    rig.defer(() => driver.free(rig.context, pooled.address));
+    driver.adopt(rig.context, pooled.address, pooled.bytes, "device")();
+    assertBytes(rig.read(rig.write(pooled, noise(4096))), noise(4096));
   });
 
   test("adopt tells device memory from pinned", ({ driver, rig }) => {

@@ -85,7 +85,12 @@ export function checkForeign(context: CudaContext, address: number, bytes: numbe
   if (type !== (kind === "device" ? CU.MEMORYTYPE_DEVICE : CU.MEMORYTYPE_HOST)) {
     throw refusal(`CUDA does not know that address as ${kind} memory`);
   }
-  if (!isReachable(address)) throw refusal("it belongs to a GPU or a context that this device cannot reach");
+  if (!isReachable(address)) throw refusal("it is on a GPU that this device has no peer access to");
+  if (kind === "device" && attribute(CU.POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) === context.gpu.ordinal) {
+    // CUDA calls all memory of this GPU reachable, though its contexts cannot be peers. Pool memory has no owner.
+    const owner = attribute(CU.POINTER_ATTRIBUTE_CONTEXT, address);
+    if (owner && owner !== context.handle) throw refusal("it belongs to another CUDA context on this GPU");
+  }
   const start = attribute(CU.POINTER_ATTRIBUTE_RANGE_START_ADDR, address) ?? address;
   const available = start + (attribute(CU.POINTER_ATTRIBUTE_RANGE_SIZE, address) ?? 0) - address;
   if (bytes > available) throw refusal(`its allocation ends after ${available} bytes`);
