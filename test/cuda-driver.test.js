@@ -12,9 +12,10 @@ driverSuite("cuda", "particulars", (test) => {
   test("calls are right whichever context another library leaves current", ({ driver, rig, isolated }) => {
     const [cell, result, event, other] = [rig.device(4), rig.pinned(4), rig.event(), rig.newStream()];
     for (const [value, foreign] of [0, isolated.context.handle].entries()) {
+      const unloaded = { ...mixImage, code: () => `${mixImage.code()} // ${value}` };
       const calls = [
         () => driver.enqueue(rig.stream, fill(cell, value)),
-        () => driver.enqueue(rig.stream, mix(cell, cell, cell)),
+        () => driver.enqueue(rig.stream, { ...mix(cell, cell, cell), image: unloaded, sharedMemory: 16 }),
         () => driver.record(rig.stream, event),
         () => driver.wait(other, event),
         () => driver.enqueue(other, copy(result, cell)),

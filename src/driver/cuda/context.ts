@@ -6,6 +6,9 @@ import { Modules } from "./modules.js";
 import { deviceAt } from "./startup.js";
 import { check, checkRelease, describeStatus, throwIfFatal } from "./status.js";
 
+/** The context that gpuferry last made current on this thread. Any other library may have changed that since. */
+let lastEntered = 0;
+
 export class CudaContext implements Context {
   readonly handle: number;
   readonly launcher: Launcher;
@@ -18,14 +21,13 @@ export class CudaContext implements Context {
     driverVersion: number,
   ) {
     this.device = deviceAt(gpu.ordinal);
-    this.modules = new Modules(gpu);
+    this.modules = new Modules(this);
     if (primary) check(cu().cuDevicePrimaryCtxRetain(out, this.device), "cuDevicePrimaryCtxRetain");
     else check(cu().cuCtxCreate_v2(out, 0, this.device), "cuCtxCreate");
     this.handle = wideOut();
     try {
       // Creating a context also pushes it on the thread's stack, which would only grow.
       if (!primary) check(cu().cuCtxPopCurrent_v2(out), "cuCtxPopCurrent");
-      this.enter();
       this.launcher = new Launcher(this.modules, gpu, driverVersion);
     } catch (error) {
       this.close();
@@ -33,14 +35,20 @@ export class CudaContext implements Context {
     }
   }
 
-  /** Never skipped on the belief that the context is still current: any library on this thread may have changed it. */
   enter(): void {
     check(cu().cuCtxSetCurrent(this.handle), "cuCtxSetCurrent");
+    lastEntered = this.handle;
+  }
+
+  /** Skips a call that is most likely needless. Only for callers that `enter` and try again when they fail. */
+  enterUnlessLast(): void {
+    if (lastEntered !== this.handle) this.enter();
   }
 
   /** `enter`, for calls that must return after the device is lost. */
   enterToRelease(): void {
     checkRelease(cu().cuCtxSetCurrent(this.handle), "cuCtxSetCurrent");
+    lastEntered = this.handle;
   }
 
   enablePeer(peer: CudaContext): string | undefined {

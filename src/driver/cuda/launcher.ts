@@ -25,7 +25,7 @@ const NARROW_BLOCK: Dimensions = [32, 1, 1];
 /** Up to here a table is cut into small tiles, so that many multiprocessors share even two short copies. */
 const NARROW_TABLE_BYTES = 512 * KiB;
 
-/** Turns the commands that run as kernels into launches, for one context, which must be current. */
+/** Turns the commands that run as kernels into launches, for one context. */
 export class Launcher {
   private readonly fillKernel: CudaFunction;
   private readonly copyKernels: readonly { capacity: number; kernel: CudaFunction }[];

@@ -10,6 +10,12 @@ import { check, checkRelease, failure } from "./status.js";
 
 const LOG_BYTES = 16 * KiB;
 
+/** The context that code is loaded in. */
+interface Owner {
+  readonly gpu: Gpu;
+  enter(): void;
+}
+
 /** An entry point, loaded in one context. */
 export class CudaFunction {
   private sharedMemoryLimit = 0;
@@ -17,11 +23,13 @@ export class CudaFunction {
   constructor(
     readonly handle: number,
     readonly name: string,
+    private readonly owner: Owner,
   ) {}
 
   /** A launch gets more than 48 KiB of shared memory only if its function has asked beforehand. */
   allowSharedMemory(bytes: number): void {
     if (bytes <= this.sharedMemoryLimit) return;
+    this.owner.enter();
     const status = cu().cuFuncSetAttribute(this.handle, CU.FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
     if (status !== 0) {
       const advice = `This GPU cannot give ${this.name} ${formatBytes(bytes)} of shared memory. Ask for less.`;
@@ -35,7 +43,10 @@ export class Module {
   private readonly handle: number;
   private readonly functions = new Map<string, CudaFunction>();
 
-  constructor(code: string | Uint8Array, gpu: Gpu) {
+  constructor(
+    code: string | Uint8Array,
+    private readonly owner: Owner,
+  ) {
     const log = Buffer.alloc(LOG_BYTES);
     const options = Int32Array.of(CU.JIT_ERROR_LOG_BUFFER, CU.JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
     const values = wideArray([addressOf(log), log.length]);
@@ -44,7 +55,7 @@ export class Module {
     terminated.set(typeof code === "string" ? Buffer.from(code) : code);
     const status = cu().cuModuleLoadDataEx(out, terminated, options.length, options, values);
     if (status !== 0) {
-      const advice = `The code must be PTX that this driver knows, or a cubin for sm_${gpu.architecture}.\n${textIn(log)}`;
+      const advice = `The code must be PTX that this driver knows, or a cubin for sm_${owner.gpu.architecture}.\n${textIn(log)}`;
       const code = status === STATUS.OUT_OF_MEMORY ? "OUT_OF_DEVICE_MEMORY" : "KERNEL_COMPILE";
       throw failure(status, "cuModuleLoadDataEx", code, advice.trim());
     }
@@ -60,7 +71,7 @@ export class Module {
       throw failure(status, "cuModuleGetFunction", "KERNEL_COMPILE", advice);
     }
     check(status, "cuModuleGetFunction");
-    found = new CudaFunction(wideOut(), name);
+    found = new CudaFunction(wideOut(), name, this.owner);
     this.functions.set(name, found);
     return found;
   }
@@ -70,20 +81,21 @@ export class Module {
   }
 }
 
-/** The code loaded in one context, which must be current. Equal code is loaded once, however many images hold it. */
+/** The code loaded in one context. Equal code is loaded once, however many images hold it. */
 export class Modules {
   private readonly byDigest = new Map<string, Module>();
   private readonly byImage = new WeakMap<KernelImage, CudaFunction>();
 
-  constructor(private readonly gpu: Gpu) {}
+  constructor(private readonly owner: Owner) {}
 
   functionOf(image: KernelImage): CudaFunction {
     return this.byImage.get(image) ?? this.loadImage(image);
   }
 
   load(code: string | Uint8Array): Module {
+    this.owner.enter();
     const digest = createHash("sha256").update(code).digest("base64");
-    const module = this.byDigest.get(digest) ?? new Module(code, this.gpu);
+    const module = this.byDigest.get(digest) ?? new Module(code, this.owner);
     this.byDigest.set(digest, module);
     return module;
   }
@@ -94,7 +106,7 @@ export class Modules {
   }
 
   private loadImage(image: KernelImage): CudaFunction {
-    const loaded = this.load(image.code(this.gpu)).entry(image.entry);
+    const loaded = this.load(image.code(this.owner.gpu)).entry(image.entry);
     checkParameters(loaded, image);
     this.byImage.set(image, loaded);
     return loaded;

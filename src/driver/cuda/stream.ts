@@ -8,8 +8,8 @@ import { cu, out, wideOut } from "./library.js";
 import type { CudaFunction } from "./modules.js";
 import { check, checkRelease } from "./status.js";
 
-// Recording, waiting and querying take their context from their handles, so they go ahead under whichever one is
-// current. Only if that fails do they enter their own and try again, in case the driver wanted a live one.
+// Making a context current costs 0.1 µs, and the frequent calls get theirs from their handles. Under a foreign context
+// such a call either works or fails having done nothing, so each goes ahead, and enters its own only to try again.
 
 export class CudaEvent implements Event {
   readonly handle: number;
@@ -61,27 +61,24 @@ export class CudaStream implements Stream, LaunchTarget {
   }
 
   enqueue(command: Command): void {
-    this.context.enter();
-    if (command.kind === "copy") this.copy(command);
-    else if (command.kind === "replay") (command.graph as CudaGraph).replay(this.handle);
-    else if (command.kind === "native") command.run(BigInt(this.handle));
-    else this.context.launcher.run(this, command);
+    if (command.kind === "copy") {
+      this.copy(command);
+    } else if (command.kind === "replay") {
+      this.context.enter();
+      (command.graph as CudaGraph).replay(this.handle);
+    } else if (command.kind === "native") {
+      this.context.enter();
+      command.run(BigInt(this.handle));
+    } else {
+      this.context.launcher.run(this, command);
+    }
   }
 
   launch(kernel: CudaFunction, grid: Dimensions, block: Dimensions, sharedMemory: number, extra: number): void {
-    const status = cu().cuLaunchKernel(
-      kernel.handle,
-      grid[0],
-      grid[1],
-      grid[2],
-      block[0],
-      block[1],
-      block[2],
-      sharedMemory,
-      this.handle,
-      0,
-      extra,
-    );
+    this.context.enterUnlessLast();
+    if (this.tryLaunch(kernel.handle, grid, block, sharedMemory, extra) === 0) return;
+    this.context.enter();
+    const status = this.tryLaunch(kernel.handle, grid, block, sharedMemory, extra);
     if (status !== 0) throw launchFailure(status, "cuLaunchKernel", kernel, grid, block);
   }
 
@@ -102,14 +99,34 @@ export class CudaStream implements Stream, LaunchTarget {
     checkRelease(cu().cuStreamDestroy_v2(this.handle), "cuStreamDestroy");
   }
 
+  private tryLaunch(kernel: number, grid: Dimensions, block: Dimensions, shared: number, extra: number): number {
+    return cu().cuLaunchKernel(
+      kernel,
+      grid[0],
+      grid[1],
+      grid[2],
+      block[0],
+      block[1],
+      block[2],
+      shared,
+      this.handle,
+      0,
+      extra,
+    );
+  }
+
   private copy({ reads, writes, peer }: Copy): void {
     const { address, bytes } = writes[0];
     const source = reads[0].address;
     if (peer) {
       const [to, from] = [peer.to as CudaContext, peer.from as CudaContext];
+      this.context.enter();
       check(cu().cuMemcpyPeerAsync(address, to.handle, source, from.handle, bytes, this.handle), "cuMemcpyPeerAsync");
-    } else {
-      check(cu().cuMemcpyAsync(address, source, bytes, this.handle), "cuMemcpyAsync");
+      return;
     }
+    this.context.enterUnlessLast();
+    if (cu().cuMemcpyAsync(address, source, bytes, this.handle) === 0) return;
+    this.context.enter();
+    check(cu().cuMemcpyAsync(address, source, bytes, this.handle), "cuMemcpyAsync");
   }
 }
