@@ -1,0 +1,120 @@
+import type { KernelImage } from "../driver/command.js";
+import { type Assumptions, analyze, NO_ASSUMPTIONS } from "./analysis/analyze.js";
+import { INT32_MAX, integers, type Range } from "./analysis/range.js";
+import { hostImage } from "./host/image.js";
+import type { Procedure } from "./language/tree.js";
+import type { ArrayWindow, LaunchPlan } from "./program.js";
+import { ENTRY, THREADS_PER_BLOCK, writeModule } from "./ptx/entry.js";
+import type { Form } from "./ptx/frame.js";
+import { canSpeculate } from "./ptx/speculative.js";
+import { type Gather, Slots } from "./slots.js";
+
+/** A kernel compiled for some of its launches. */
+export interface Variant {
+  readonly image: KernelImage;
+  readonly gather: Gather;
+  readonly itemsPerBlock: number;
+}
+
+/** Which launches a variant was found to be right for. */
+interface Match extends Form, Assumptions {
+  readonly variant: Variant;
+}
+
+/** From here on a launch is bound by memory bandwidth rather than by latency. */
+const BULK_ITEMS = 2 ** 19;
+const BULK_LANES = 4;
+/** Leaves room for the threads past the last item. */
+const MAX_NARROW = INT32_MAX - 2 * BULK_LANES * THREADS_PER_BLOCK;
+const MAX_MATCHES = 32;
+/** Each costs a compilation in the driver. Past this many, new launches get code that assumes nothing of their sizes. */
+const MAX_SPECIALIZED = 12;
+
+/** The integers of this sign up to the next power of two. Most such ranges lead to the same code. */
+function rangeAround(value: number): Range {
+  let limit = 4;
+  while (limit < Math.abs(value)) limit *= 2;
+  const max = Math.min(limit, value <= INT32_MAX ? INT32_MAX : Number.MAX_SAFE_INTEGER);
+  return integers(value < 0 ? -limit : Math.min(value, 1), max);
+}
+
+function holds(range: Range | undefined, value: number): boolean {
+  return range === undefined || (value >= range.min && value <= range.max);
+}
+
+/** Chooses the code for each launch, and writes it when it is first needed. */
+export class Variants {
+  private readonly arrays: number[] = [];
+  private readonly integerScalars: number[] = [];
+  private readonly bulkLanes: number;
+  private readonly matches: Match[] = [];
+  private readonly byCode = new Map<string, Variant>();
+  private readonly byAxes: Variant[] = [];
+
+  constructor(private readonly procedure: Procedure) {
+    procedure.parameters.forEach((parameter, position) => {
+      if (parameter.kind !== "scalar") this.arrays.push(position);
+      else if (!parameter.type.startsWith("f")) this.integerScalars.push(position);
+    });
+    this.bulkLanes = canSpeculate(procedure) ? BULK_LANES : 1;
+  }
+
+  forCpu(axes: number): Variant {
+    if (this.byAxes[axes] === undefined) {
+      const slots = new Slots();
+      const image = hostImage(this.procedure, axes, slots);
+      this.byAxes[axes] = { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK };
+    }
+    return this.byAxes[axes];
+  }
+
+  forGpu(plan: LaunchPlan, items: number): Variant {
+    const axes = plan.extent.length;
+    const lanes = items >= BULK_ITEMS ? this.bulkLanes : 1;
+    let wide = items > MAX_NARROW || plan.extent[0] > MAX_NARROW;
+    let windowed = false;
+    for (const position of this.arrays) {
+      const { readBegin, readEnd, ownBegin, ownEnd, period, mirrors } = plan.args[position] as ArrayWindow;
+      windowed ||= readBegin !== 0 || ownBegin !== 0 || period !== 0 || mirrors.length > 0;
+      wide ||= readEnd - Math.min(readBegin, 0) > MAX_NARROW || ownEnd > MAX_NARROW;
+    }
+    for (const match of this.matches) {
+      const sameForm =
+        match.axes === axes && match.windowed === windowed && match.wide === wide && match.lanes === lanes;
+      if (sameForm && this.covers(match, plan)) return match.variant;
+    }
+    return this.addMatch({ axes, windowed, wide, lanes }, plan);
+  }
+
+  private covers({ extent, scalars }: Assumptions, plan: LaunchPlan): boolean {
+    for (let axis = 0; axis < extent.length; axis++) if (!holds(extent[axis], plan.extent[axis])) return false;
+    for (const position of this.integerScalars)
+      if (!holds(scalars[position], plan.args[position] as number)) return false;
+    return true;
+  }
+
+  private addMatch(form: Form, plan: LaunchPlan): Variant {
+    const extent = plan.extent.map(rangeAround);
+    const scalars = plan.args.map((value, k) =>
+      this.integerScalars.includes(k) ? rangeAround(value as number) : undefined,
+    );
+    const variant =
+      this.variantFor(form, { extent, scalars }, this.byCode.size < MAX_SPECIALIZED) ??
+      (this.variantFor(form, NO_ASSUMPTIONS, true) as Variant);
+    const { axes, windowed, wide, lanes } = form;
+    if (this.matches.unshift({ axes, windowed, wide, lanes, extent, scalars, variant }) > MAX_MATCHES)
+      this.matches.pop();
+    return variant;
+  }
+
+  private variantFor(form: Form, assumptions: Assumptions, mayAdd: boolean): Variant | undefined {
+    const slots = new Slots();
+    const code = writeModule(this.procedure, analyze(this.procedure, assumptions), form, slots);
+    const key = `${code}${slots.expressions}`;
+    if (mayAdd && !this.byCode.has(key)) {
+      const image = { entry: ENTRY, parameters: slots.types, code: () => code };
+      this.byCode.set(key, { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK * form.lanes });
+    }
+    return this.byCode.get(key);
+  }
+}
