@@ -17,6 +17,7 @@ export interface Libc {
   madvise(address: number, bytes: number, advice: number): number;
   pread(fd: number, to: number, bytes: number, offset: number): number;
   pwrite(fd: number, from: number, bytes: number, offset: number): number;
+  rename(fromPath: number, toPath: number): number;
   memfd_create(name: string, flags: number): number;
   close(fd: number): number;
   errno(): number;
@@ -32,6 +33,7 @@ export const libc: () => Libc = lazy(() => {
     madvise: library.func("int madvise(uintptr_t, size_t, int)"),
     pread: library.func("intptr_t pread(int, uintptr_t, size_t, int64_t)"),
     pwrite: library.func("intptr_t pwrite(int, uintptr_t, size_t, int64_t)"),
+    rename: library.func("int rename(uintptr_t, uintptr_t)"),
     memfd_create: library.func("int memfd_create(const char *, unsigned int)"),
     close: library.func("int close(int)"),
     errno: () => koffi().errno(),

@@ -1,0 +1,100 @@
+import type { Context, Region, RegionOwner } from "../driver/command.js";
+import { History } from "./history.js";
+import type { Place } from "./place.js";
+
+/** "borrowed" is the caller's JavaScript memory. Devices reach only the first two. */
+export type BlockKind = "device" | "pinned" | "borrowed" | "file";
+
+/** Learns of every write to a range, in program order. */
+export interface Watch {
+  readonly begin: number;
+  readonly end: number;
+  stale: boolean;
+}
+
+export interface BlockSource {
+  readonly kind: BlockKind;
+  readonly bytes: number;
+  /** As commands name it. */
+  readonly address?: number;
+  /** As the CPU names it. */
+  readonly host?: number;
+  /** The device that holds it. */
+  readonly place?: Place;
+  /** The context that it dies with. */
+  readonly context?: Context;
+  readonly writeCombined?: boolean;
+  /** Given where several blocks stand for the same bytes. */
+  readonly history?: History;
+  readonly free?: () => void;
+}
+
+/** One allocation. Its history outlives the arrays that use it, which is what makes reuse safe. */
+export class Block {
+  readonly kind: BlockKind;
+  readonly bytes: number;
+  readonly address: number;
+  readonly host: number;
+  readonly place: Place | undefined;
+  readonly context: Context | undefined;
+  readonly writeCombined: boolean;
+  readonly history: History;
+  readonly free: (() => void) | undefined;
+  watches: Watch[] | undefined = undefined;
+  /** JavaScript holds a view of it that cannot be taken back, so it is never reused or freed. */
+  aliased = false;
+  /** How many queued callbacks are to be lent a view of it. */
+  lends = 0;
+
+  constructor(source: BlockSource) {
+    this.kind = source.kind;
+    this.bytes = source.bytes;
+    this.address = source.address ?? 0;
+    this.host = source.host ?? 0;
+    this.place = source.place;
+    this.context = source.context;
+    this.writeCombined = source.writeCombined ?? false;
+    this.history = source.history ?? new History();
+    this.free = source.free;
+  }
+
+  span(offset: number = 0, bytes: number = this.bytes - offset, owner?: RegionOwner): Span {
+    return new Span(this, offset, bytes, owner);
+  }
+}
+
+/** A range of bytes in a block. */
+export class Span implements Region {
+  constructor(
+    readonly block: Block,
+    readonly offset: number,
+    readonly bytes: number,
+    readonly owner: RegionOwner | undefined,
+  ) {}
+
+  get end(): number {
+    return this.offset + this.bytes;
+  }
+
+  get address(): number {
+    return this.block.address + this.offset;
+  }
+
+  get host(): number {
+    return this.block.host + this.offset;
+  }
+
+  slice(offset: number, bytes: number): Span {
+    return bytes === this.bytes ? this : new Span(this.block, this.offset + offset, bytes, this.owner);
+  }
+
+  overlaps(other: Span): boolean {
+    return this.block.history === other.block.history && this.offset < other.end && other.offset < this.end;
+  }
+
+  contains(other: Span): boolean {
+    return this.block === other.block && this.offset <= other.offset && other.end <= this.end;
+  }
+}
+
+export const NO_SPANS: readonly Span[] = [];

@@ -1,0 +1,91 @@
+import { clamp } from "../../base/numbers.js";
+import type { ArrayWindow, Mirror } from "../../kernel/program.js";
+import type { Span } from "../../memory/block.js";
+import type { Place } from "../../memory/place.js";
+import type { Links } from "../../transfer/links.js";
+import type { Reach, Slice } from "../slice.js";
+import type { Layout, Shard } from "../storage.js";
+
+const NO_MIRRORS: readonly Mirror[] = [];
+const MOST_MIRRORS = 2;
+
+/** All of `length` elements, in one span. */
+export function plainReach(span: Span | undefined, length: number): Reach {
+  const window: ArrayWindow = {
+    origin: span?.address ?? 0,
+    readBegin: 0,
+    readEnd: length,
+    ownBegin: 0,
+    ownEnd: length,
+    period: 0,
+    mirrors: NO_MIRRORS,
+  };
+  return { window, own: span, readable: span, shard: undefined, mirrored: null };
+}
+
+export function wholeReach(array: Slice): Reach {
+  array.reaches[0] ??= plainReach(array.spans[0], array.length);
+  return array.reaches[0];
+}
+
+/** What one device holds of a sharded array: its rows, and for reading also its halo. */
+export function shardReach(array: Slice, place: Place): Reach {
+  array.reaches[place.index] ??= findShardReach(array, array.storage.layout as Layout, place);
+  return array.reaches[place.index] as Reach;
+}
+
+function findShardReach(array: Slice, layout: Layout, place: Place): Reach {
+  const shard = layout.shards.find((each) => each.place === place);
+  if (!shard?.own || !shard.padded) return plainReach(undefined, 0);
+  const { own, padded } = shard;
+  const size = array.dtype.BYTES_PER_ELEMENT;
+  const wraps = layout.periodic && array.isWhole;
+  // Where the array's element 0 would be in the shard's block.
+  const zero = own.offset - shard.firstRow * layout.rowBytes + array.byteOffset;
+  const within = (index: number): number => (wraps ? index : clamp(index, 0, array.length));
+  const rangeOf = (span: Span): [begin: number, end: number, elements: Span | undefined] => {
+    const [begin, end] = [
+      within(Math.ceil((span.offset - zero) / size) + 0),
+      within(Math.floor((span.end - zero) / size)),
+    ];
+    return [begin, end, begin < end ? span.slice(zero + begin * size - span.offset, (end - begin) * size) : undefined];
+  };
+  const [ownBegin, ownEnd, owned] = rangeOf(own);
+  const [readBegin, readEnd, readable] = rangeOf(padded);
+  const origin = own.block.address + zero;
+  const window = {
+    origin,
+    readBegin,
+    readEnd,
+    ownBegin,
+    ownEnd,
+    period: wraps ? array.length : 0,
+    mirrors: NO_MIRRORS,
+  };
+  return { window, own: owned, readable, shard, mirrored: undefined };
+}
+
+/**
+ * The window through which a kernel also stores its edge rows into its neighbours' halos, if it can. They must be
+ * fresh beforehand, since the kernel may leave some elements unwritten.
+ */
+export function mirroredWindow(array: Slice, reach: Reach, links: Links): ArrayWindow | undefined {
+  if (reach.mirrored === undefined) reach.mirrored = findMirrors(array, reach, links);
+  if (!reach.mirrored) return undefined;
+  for (const stripe of (reach.shard as Shard).outgoing) if (stripe.stale) return undefined;
+  return reach.mirrored;
+}
+
+function findMirrors(array: Slice, { window, shard }: Reach, links: Links): ArrayWindow | null {
+  const { outgoing, place } = shard as Shard;
+  const size = array.dtype.BYTES_PER_ELEMENT;
+  if (!array.isWhole || outgoing.length === 0 || outgoing.length > MOST_MIRRORS) return null;
+  if ((array.storage.layout as Layout).rowBytes % size !== 0) return null;
+  if (outgoing.some(({ target }) => links.between(place, target.block.place as Place).kind === "staged")) return null;
+  const mirrors = outgoing.map(({ target, start }) => ({
+    origin: target.address - start,
+    begin: start / size,
+    end: (start + target.bytes) / size,
+  }));
+  return { ...window, mirrors };
+}

@@ -1,0 +1,89 @@
+import { FerryError } from "../../base/errors.js";
+import { show } from "../../base/text.js";
+import type { Launch } from "../../driver/command.js";
+import type { ArrayWindow, LaunchPlan, Miss } from "../../kernel/program.js";
+import type { Span } from "../../memory/block.js";
+import type { Place } from "../../memory/place.js";
+import type { SpanCommand } from "../../schedule/operation.js";
+import type { MissExplainer, MissRecord } from "../miss-records.js";
+import type { Reach, Slice } from "../slice.js";
+import type { Layout } from "../storage.js";
+import type { Call } from "./call.js";
+
+/** Some rows of a launch on one device, built up argument by argument. */
+export class Share implements MissExplainer {
+  private readonly args: (ArrayWindow | number)[] = [];
+  private readonly reads: Span[] = [];
+  readonly writes: Span[] = [];
+
+  constructor(
+    readonly call: Call,
+    readonly place: Place,
+    private readonly firstRow: number,
+    private readonly endRow: number,
+  ) {}
+
+  get size(): number {
+    return (this.call.size / this.call.extent[0]) * (this.endRow - this.firstRow);
+  }
+
+  addScalar(value: number): void {
+    this.args.push(value);
+  }
+
+  addArray({ own, readable }: Reach, window: ArrayWindow): void {
+    const { kind } = this.call.program.parameters[this.args.length];
+    this.args.push(window);
+    if (readable && kind !== "writes") this.reads.push(readable);
+    if (own && kind !== "reads") this.writes.push(own);
+  }
+
+  bind(backend: LaunchPlan["backend"], record: MissRecord | undefined, tag: number): SpanCommand<Launch> {
+    const { call, place, firstRow, endRow, args, reads, writes } = this;
+    const { extent, block, sharedMemory } = call;
+    const faultCell = record ? record.cell.address : 0;
+    const plan = {
+      backend,
+      gpu: place.gpu,
+      extent,
+      firstRow,
+      endRow,
+      args,
+      reads,
+      writes,
+      faultCell,
+      tag,
+      block,
+      sharedMemory,
+    };
+    return call.program.bind(plan) as SpanCommand<Launch>;
+  }
+
+  explain({ parameter, writing, index }: Miss): FerryError {
+    const { program, values } = this.call;
+    const array = values[parameter] as Slice;
+    const access = `${program.name} ${writing ? "wrote" : "read"} ${program.parameters[parameter].name}[${show(index)}]`;
+    const remedy = this.adviseOnRows(array, this.args[parameter] as ArrayWindow, writing, index);
+    return new FerryError(
+      "OUT_OF_BOUNDS",
+      `${access} on ${this.place}, ${remedy ?? `which is outside the ${array.length} elements of (${array}).`}`,
+    );
+  }
+
+  /** For an element that exists, but not on this device. */
+  private adviseOnRows(array: Slice, window: ArrayWindow, writing: boolean, index: number): string | undefined {
+    const exists = Number.isInteger(index) && (window.period > 0 || (index >= 0 && index < array.length));
+    if (!array.isSharded || !exists) return undefined;
+    const { rowBytes, halo } = array.storage.layout as Layout;
+    const rowLength = rowBytes / array.dtype.BYTES_PER_ELEMENT;
+    const { ownBegin, ownEnd, period } = window;
+    if (ownBegin === ownEnd) return `which holds none of (${array}). Split it as the written arrays are split.`;
+    const rowsAway = (at: number): number => Math.ceil(Math.max(ownBegin - at, at - ownEnd + 1, 0) / rowLength);
+    const needed = Math.min(rowsAway(index), rowsAway(index - period), rowsAway(index + period));
+    const rows = `whose own elements of (${array}) are ${ownBegin} to ${ownEnd - 1}`;
+    return writing
+      ? `${rows}. A device may write only its own rows, whatever the halo. Have each index write its own element, ` +
+          `and read from its neighbours with a halo of ${Math.max(needed, 1)}.`
+      : `${rows}, with a halo of ${halo}. A halo of ${needed} would reach it.`;
+  }
+}

@@ -1,0 +1,52 @@
+import { constants } from "node:buffer";
+import { arrayOver, type DType, type HostArray } from "../base/dtype.js";
+import { bufferAt } from "../base/native.js";
+import { formatBytes } from "../base/text.js";
+import { type Operation, taskOperation } from "../schedule/operation.js";
+import { outcomeOf } from "../schedule/outcome.js";
+import { invalid } from "./arguments.js";
+import type { Slice } from "./slice.js";
+
+/** Runs `use` on a TypedArray over pinned memory, once earlier work on it is done. */
+export function lend<T extends DType, Result>(
+  array: Slice<T>,
+  use: (view: HostArray<T>) => Result,
+  signal: AbortSignal | undefined,
+): Promise<Result> {
+  const { engine, spans, byteLength } = array;
+  const { scheduler, driver } = engine;
+  const block = spans.at(0)?.block;
+  if (array.isSharded || array.place) throw invalid(`access needs a pinned array, but (${array}) is not. Use read.`);
+  if (byteLength > constants.MAX_LENGTH) {
+    throw invalid(`This Node can lend at most ${formatBytes(constants.MAX_LENGTH)} at once. Access a subarray.`);
+  }
+  let result: Result;
+  const borrow = (operation: Operation): void => {
+    const endAccess = driver.inspector?.hostAccess({ reads: [], writes: spans }, operation.note);
+    const buffer = bufferAt(spans.at(0)?.host ?? 0, byteLength);
+    try {
+      result = engine.runCallback("access", () => use(arrayOver(array.dtype, buffer)));
+    } finally {
+      endAccess?.();
+      // A buffer that is detached already has been transferred, and whatever has it now cannot be reached.
+      if (block && buffer.byteLength === 0) block.aliased = true;
+      else if (block) detach(buffer);
+    }
+  };
+  const start = (operation: Operation): void => {
+    try {
+      if (!operation.failure) borrow(operation);
+    } finally {
+      if (block) block.lends--;
+    }
+    scheduler.conclude(operation);
+  };
+  if (block) block.lends++;
+  const operation = taskOperation({ reads: spans, writes: spans, effect: "changes" }, { awaits: "done", start });
+  return outcomeOf(scheduler, [scheduler.add(operation)], () => result, signal);
+}
+
+/** The one way that Node 20 offers to detach a buffer over memory that it does not own. */
+function detach(buffer: ArrayBuffer): void {
+  new ReadableStream({ type: "bytes", start: (controller) => controller.enqueue(new Uint8Array(buffer)) });
+}

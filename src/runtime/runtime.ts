@@ -1,0 +1,123 @@
+import type { DType, DTypeOf, TypedArray } from "../base/dtype.js";
+import { show } from "../base/text.js";
+import type { Backend } from "../driver/driver.js";
+import type { Kernel, Signature } from "../kernel/signature.js";
+import { abortable, whenIdle } from "../schedule/outcome.js";
+import type { Link } from "../transfer/links.js";
+import { outlineOf, pinnedArray, shardedArray, uploaded, zeroed } from "./allocate.js";
+import { checkOptions, invalid, signalOf } from "./arguments.js";
+import { copyAll } from "./copy.js";
+import { LogicalDevice } from "./device.js";
+import type { Engine } from "./engine.js";
+import { checkCall } from "./launch/call.js";
+import { launch } from "./launch/launch.js";
+import { manual } from "./manual.js";
+import { record } from "./recording.js";
+import type * as Api from "./types.js";
+
+const SHARD_OPTIONS = ["label", "devices", "sizes", "halo", "periodic"] as const;
+
+/** The runtime that `open` returns. Each method passes the engine's gate and hands on. */
+export class Ferry implements Api.Runtime {
+  readonly backend: Backend;
+  readonly devices: readonly Api.Device[];
+  readonly #engine: Engine;
+
+  constructor(engine: Engine) {
+    engine.devices.push(...engine.places.all.map((place) => new LogicalDevice(engine, place)));
+    this.backend = engine.driver.backend;
+    this.devices = Object.freeze(engine.devices);
+    this.#engine = engine;
+  }
+
+  /** For the layers above. */
+  static engineOf(runtime: unknown): Engine {
+    if (runtime instanceof Ferry) return runtime.#engine;
+    throw invalid(`Expected the runtime that open gave, not ${show(runtime)}. Was it awaited?`);
+  }
+
+  pinned<T extends DType>(type: T, shape: Api.Shape, given?: Api.PinnedOptions): Api.PinnedArray<T> {
+    const engine = this.#engine;
+    engine.enterLive("pinned");
+    const options = checkOptions(given, "pinned", ["label", "writeCombined"]);
+    return zeroed(pinnedArray(engine, outlineOf(engine, type, shape, options), options));
+  }
+
+  shard<T extends DType>(type: T, shape: Api.Shape, given?: Api.ShardOptions): Api.FerryArray<T> {
+    const engine = this.#engine;
+    engine.enterLive("shard");
+    const options = checkOptions(given, "shard", SHARD_OPTIONS);
+    return zeroed(shardedArray(engine, outlineOf(engine, type, shape, options), options));
+  }
+
+  scatter<A extends TypedArray>(
+    source: A,
+    given?: Api.ShardOptions & Api.WaitOptions & { readonly shape?: Api.Shape },
+  ): Promise<Api.FerryArray<DTypeOf<A>>> {
+    const engine = this.#engine;
+    return engine.waiting("scatter", () => {
+      const options = checkOptions(given, "scatter", [...SHARD_OPTIONS, "shape", "signal"]);
+      return uploaded(engine, source, options, (outline) => shardedArray(engine, outline, options));
+    });
+  }
+
+  copyAll(targets: readonly Api.FerryArray[], sources: readonly Api.FerryArray[]): void {
+    this.#engine.enter("copyAll");
+    copyAll(this.#engine, targets, sources);
+  }
+
+  launch<S extends Signature>(
+    kernel: Kernel<S>,
+    extent: Api.Shape,
+    args: Api.LaunchArguments<S>,
+    options?: Api.LaunchOptions,
+  ): void {
+    const engine = this.#engine;
+    engine.enter(kernel?.name ?? "launch");
+    launch(engine, checkCall(engine, kernel, extent, args, options));
+  }
+
+  record(queue: () => void): Api.Recording {
+    this.#engine.enterLive("record");
+    return record(this.#engine, queue);
+  }
+
+  manual<Result>(
+    arrays: Api.ArrayUse,
+    queue: (tools: Api.ManualTools) => Result,
+    options?: Api.WaitOptions,
+  ): Promise<Result> {
+    return this.#engine.waiting("manual", () => manual(this.#engine, arrays, queue, signalOf(options, "manual")));
+  }
+
+  route(from: Api.Device | number, to: Api.Device | number): Promise<Link> {
+    const engine = this.#engine;
+    return engine.waiting("route", async () =>
+      engine.transfers.links.between(engine.placeOf(from), engine.placeOf(to)),
+    );
+  }
+
+  stats(): Api.Stats {
+    const { liveBytes, allocator, transfers, scheduler } = this.#engine;
+    return {
+      liveBytes,
+      cachedBytes: allocator.cachedBytes,
+      stagingBytes: transfers.staging.bytes,
+      bytesByRoute: { ...transfers.bytesByRoute },
+      ...scheduler.lanes.counts,
+      pending: scheduler.pending,
+    };
+  }
+
+  idle(options?: Api.WaitOptions): Promise<void> {
+    return this.#engine.waiting("idle", () => whenIdle(this.#engine.scheduler, signalOf(options, "idle")));
+  }
+
+  close(options?: Api.WaitOptions): Promise<void> {
+    return abortable(this.#engine.close(), options?.signal);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

@@ -1,0 +1,87 @@
+import type { DType } from "../base/dtype.js";
+import { FerryError } from "../base/errors.js";
+import { product } from "../base/numbers.js";
+import { show } from "../base/text.js";
+import type { ArrayWindow } from "../kernel/program.js";
+import type { Span } from "../memory/block.js";
+import type { Place } from "../memory/place.js";
+import { invalid } from "./arguments.js";
+import type { Engine } from "./engine.js";
+import { cutSpans } from "./layout.js";
+import type { Shard, Storage } from "./storage.js";
+
+/** What a kernel on one device can touch of an array. */
+export interface Reach {
+  readonly window: ArrayWindow;
+  readonly own: Span | undefined;
+  readonly readable: Span | undefined;
+  readonly shard: Shard | undefined;
+  /** The same, with stores to the edge rows also going to the neighbours. `null` where they cannot. */
+  mirrored: ArrayWindow | null | undefined;
+}
+
+/** What an array is, apart from its methods: a range of a storage, with a type and a shape. */
+export class Slice<T extends DType = DType> {
+  readonly length: number;
+  readonly byteLength: number;
+  readonly spans: readonly Span[];
+  /** Set when a view alone has been given up. */
+  dropped = false;
+  /** By device index if it is sharded, and else just one. Launches fill it in. */
+  readonly reaches: (Reach | undefined)[] = [];
+
+  /** It has no `place` if it is pinned, or sharded and no mere part. */
+  constructor(
+    readonly engine: Engine,
+    readonly storage: Storage,
+    readonly dtype: T,
+    readonly shape: readonly number[],
+    readonly byteOffset: number,
+    readonly place: Place | undefined,
+  ) {
+    this.length = product(shape);
+    this.byteLength = this.length * dtype.BYTES_PER_ELEMENT;
+    this.spans = cutSpans(storage.spans, byteOffset, byteOffset + this.byteLength);
+  }
+
+  get isSharded(): boolean {
+    return this.place === undefined && this.storage.layout !== undefined;
+  }
+
+  get isWhole(): boolean {
+    return this.byteLength === this.storage.byteLength;
+  }
+
+  toString(): string {
+    const { label } = this.storage;
+    return `${label === undefined ? "" : `${show(label)}, `}${this.dtype.name}[${this.shape.join(", ")}]`;
+  }
+
+  /** The callback of `manual` runs late, but in program order it comes before any `dispose` that follows the call. */
+  checkLive(): void {
+    if (!(this.dropped || this.storage.lease.disposed) || this.engine.callback === "manual") return;
+    throw new FerryError("DISPOSED", `The array (${this}) has been disposed. Dispose of it after its last use.`);
+  }
+}
+
+/** Checks that an argument is a live array of this runtime, about to be used by queued work. */
+export function sliceOf(engine: Engine, value: unknown, role: string): Slice {
+  if (!(value instanceof Slice)) {
+    const remedy = ArrayBuffer.isView(value) ? " To move a JavaScript array, use write or read." : "";
+    throw invalid(`${role} must be a gpuferry array, not ${show(value)}.${remedy}`);
+  }
+  if (value.engine !== engine) {
+    throw new FerryError("WRONG_RUNTIME", `${role} (${value}) belongs to another runtime. Move it by read and write.`);
+  }
+  value.checkLive();
+  engine.recorder?.use(value.storage);
+  return value;
+}
+
+export function checkAlike(target: Slice, source: Slice): void {
+  if (target.dtype === source.dtype && target.length === source.length) return;
+  const problem = `Cannot copy (${source}) to (${target})`;
+  throw target.dtype === source.dtype
+    ? new FerryError("LENGTH_MISMATCH", `${problem}: the lengths differ. Take a subarray of the longer one.`)
+    : new FerryError("TYPE_MISMATCH", `${problem}: the types differ. To copy the bytes as they are, take a view.`);
+}

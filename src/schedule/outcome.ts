@@ -1,0 +1,153 @@
+import { FerryError } from "../base/errors.js";
+import { NO_SPANS, type Span } from "../memory/block.js";
+import { Operation } from "./operation.js";
+import type { Scheduler } from "./scheduler.js";
+
+/**
+ * A promise that knows whether anyone listens. Calls need not be awaited, so a failure that nobody waits for is no
+ * unhandled rejection: it is kept for whoever reads the result, or for `idle` and `close`.
+ */
+class Outcome<T> extends Promise<T> {
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  heard = false;
+  onHeard: (() => void) | undefined = undefined;
+
+  // biome-ignore lint/suspicious/noThenProperty: it is a promise
+  override then<A = T, B = never>(
+    onFulfilled?: ((value: T) => A | PromiseLike<A>) | null,
+    onRejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.heard = true;
+    this.onHeard?.();
+    return super.then(onFulfilled, onRejected);
+  }
+}
+
+export function abortError(signal: AbortSignal): FerryError {
+  return new FerryError("ABORTED", "The call was aborted by its signal.", { cause: signal.reason });
+}
+
+/** A promise for a caller who waits on the scheduler. */
+export class Waiter<T> {
+  readonly promise: Outcome<T>;
+  private fulfil!: (value: T) => void;
+  private refuse!: (failure: FerryError) => void;
+  private stopListening: (() => void) | undefined = undefined;
+  private settled = false;
+
+  constructor(private readonly scheduler: Scheduler) {
+    this.promise = new Outcome<T>((resolve, reject) => {
+      this.fulfil = resolve;
+      this.refuse = reject;
+    });
+    scheduler.pump.hurry();
+  }
+
+  abortOn(signal: AbortSignal, cancel?: (failure: FerryError) => void): void {
+    const abort = (): void => {
+      const failure = abortError(signal);
+      this.scheduler.failures.markSeen(failure);
+      cancel?.(failure);
+      this.reject(failure);
+    };
+    signal.addEventListener("abort", abort);
+    this.stopListening = () => signal.removeEventListener("abort", abort);
+  }
+
+  resolve(value: T): void {
+    if (this.settle()) this.fulfil(value);
+  }
+
+  reject(failure: FerryError): void {
+    if (!this.settle()) return;
+    const { promise, scheduler } = this;
+    scheduler.failures.add(failure);
+    promise.onHeard = () => scheduler.failures.markSeen(failure);
+    if (promise.heard) promise.onHeard();
+    else Promise.prototype.then.call(promise, undefined, () => {});
+    this.refuse(failure);
+  }
+
+  private settle(): boolean {
+    if (this.settled) return false;
+    this.settled = true;
+    this.stopListening?.();
+    this.scheduler.pump.noteCallerWoken();
+    return true;
+  }
+}
+
+/** Settles once all the operations have retired. An abort fails those that have not, and stops their work. */
+export function outcomeOf<T>(
+  scheduler: Scheduler,
+  operations: readonly Operation[],
+  result: () => T,
+  signal: AbortSignal | undefined,
+): Promise<T> {
+  const waiter = new Waiter<T>(scheduler);
+  if (signal) {
+    waiter.abortOn(signal, (failure) => {
+      for (const operation of operations) if (!operation.retired) operation.failure ??= failure;
+    });
+  }
+  let remaining = 1;
+  const countDown = (): void => {
+    if (--remaining > 0) return;
+    const failure = operations.find((operation) => operation.failure)?.failure;
+    if (!failure) {
+      waiter.resolve(result());
+      return;
+    }
+    // One rejection speaks for the whole call, however many of its pieces failed.
+    for (const other of operations) {
+      if (other.failure && other.failure !== failure) scheduler.failures.markSeen(other.failure);
+    }
+    waiter.reject(failure);
+  };
+  for (const operation of operations) {
+    if (operation.retired) continue;
+    remaining++;
+    operation.onRetire = countDown;
+  }
+  countDown();
+  return waiter.promise;
+}
+
+/** Settles once the work queued on the spans so far has retired, and rejects if it has left them damaged. */
+export function whenReady(scheduler: Scheduler, spans: readonly Span[], signal: AbortSignal | undefined): Promise<void> {
+  const waiter = new Waiter<void>(scheduler);
+  if (signal) waiter.abortOn(signal);
+  // As a writer it follows readers too.
+  const operation = new Operation(NO_SPANS, spans, "none");
+  operation.onRetire = () => {
+    const failure = operation.failure ?? scheduler.spread.causeIn(spans, operation.serial);
+    if (failure) waiter.reject(failure);
+    else waiter.resolve();
+  };
+  scheduler.add(operation);
+  return waiter.promise;
+}
+
+/** Settles once everything queued so far has retired, and rejects with the first failure that nobody has seen. */
+export async function whenIdle(scheduler: Scheduler, signal: AbortSignal | undefined): Promise<void> {
+  const waiter = new Waiter<void>(scheduler);
+  if (signal) waiter.abortOn(signal);
+  scheduler.afterAll(() => waiter.resolve());
+  await waiter.promise;
+  const failure = scheduler.failures.takeUnseen();
+  if (failure) throw failure;
+}
+
+/** Stops waiting when the signal aborts. The work goes on. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(abortError(signal));
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}

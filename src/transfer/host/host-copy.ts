@@ -1,0 +1,69 @@
+import type { Span } from "../../memory/block.js";
+import type { Operation } from "../../schedule/operation.js";
+import type { Scheduler } from "../../schedule/scheduler.js";
+import { BorrowedBlock } from "./borrowed.js";
+import type { Errand } from "./crew.js";
+import { FileBlock } from "./file.js";
+import { COPY, type Job, READ_FILE, WRITE_FILE } from "./job.js";
+
+/** One chunk of `transfer` that the CPU moves. One end is pinned; the other is pinned, borrowed or a file. */
+export class HostCopy implements Errand {
+  readonly bytes: number;
+  readonly borrows: boolean;
+  readonly blocks: boolean;
+  private endAccess: (() => void) | undefined = undefined;
+
+  constructor(
+    private readonly scheduler: Scheduler,
+    private readonly transfer: Operation,
+    private readonly to: Span,
+    private readonly from: Span,
+    private readonly onFinish: () => void,
+  ) {
+    this.bytes = to.bytes;
+    this.borrows = to.block.kind === "borrowed" || from.block.kind === "borrowed";
+    this.blocks = to.block.kind === "file" || from.block.kind === "file";
+  }
+
+  prepare(): Job | undefined {
+    const { scheduler, transfer } = this;
+    // The caller's array or file is better left as it was than given bytes that are known to be wrong.
+    transfer.failure ??= scheduler.lost ?? scheduler.spread.causeIn(transfer.reads, transfer.serial);
+    if (transfer.failure) return undefined;
+    try {
+      const job = this.job();
+      this.endAccess ??= scheduler.driver.inspector?.hostAccess(
+        { reads: onlyPinned(this.from), writes: onlyPinned(this.to) },
+        transfer.note,
+      );
+      return job;
+    } catch (error) {
+      scheduler.fail(transfer, error);
+      return undefined;
+    }
+  }
+
+  finish(result: number): void {
+    this.endAccess?.();
+    const file = this.to.block instanceof FileBlock ? this.to.block : this.from.block;
+    if (result !== 0 && file instanceof FileBlock) this.scheduler.fail(this.transfer, file.explain(result));
+    this.onFinish();
+  }
+
+  private job(): Job {
+    const { to, from, bytes } = this;
+    if (from.block instanceof FileBlock) {
+      return { kind: READ_FILE, to: to.host, from: from.offset, bytes, fd: from.block.open() };
+    }
+    if (to.block instanceof FileBlock) {
+      return { kind: WRITE_FILE, to: to.offset, from: from.host, bytes, fd: to.block.open() };
+    }
+    if (to.block instanceof BorrowedBlock) to.block.checkAttached();
+    if (from.block instanceof BorrowedBlock) from.block.checkAttached();
+    return { kind: COPY, to: to.host, from: from.host, bytes, fd: -1 };
+  }
+}
+
+function onlyPinned(span: Span): Span[] {
+  return span.block.kind === "pinned" ? [span] : [];
+}

@@ -1,0 +1,41 @@
+import type { Allocator } from "../memory/allocator.js";
+import type { Place, Places } from "../memory/place.js";
+import type { Scheduler } from "../schedule/scheduler.js";
+import { probePeerWrites } from "./probe.js";
+
+/** How bytes get from one device to another, and why that way. */
+export interface Link {
+  readonly kind: "local" | "peer" | "staged";
+  readonly reason: string;
+}
+
+/** Finds each direction's link at first use. Unless it is staged, the sender can write the receiver's memory. */
+export class Links {
+  private readonly known: Link[][];
+
+  constructor(
+    private readonly scheduler: Scheduler,
+    private readonly allocator: Allocator,
+    private readonly places: Places,
+    private readonly peerAccess: boolean,
+  ) {
+    this.known = places.all.map(() => []);
+  }
+
+  between(from: Place, to: Place): Link {
+    this.known[from.index][to.index] ??= Object.freeze(this.find(from, to));
+    return this.known[from.index][to.index];
+  }
+
+  private find(from: Place, to: Place): Link {
+    if (from === to) return { kind: "local", reason: "both ends are on one device" };
+    if (!this.peerAccess) return { kind: "staged", reason: "peer access is turned off by the peerAccess setting" };
+    if (this.places.isolated) return { kind: "staged", reason: "the devices are isolated, each in its own context" };
+    if (from.gpu === to.gpu) return { kind: "local", reason: "the two logical devices share one GPU and its context" };
+    const problem =
+      this.scheduler.driver.enablePeer(from.context, to.context) ??
+      probePeerWrites(this.scheduler, this.allocator, from, to);
+    if (problem) return { kind: "staged", reason: problem };
+    return { kind: "peer", reason: "peer access is on, and test bytes arrived intact by copy engine and by kernel" };
+  }
+}

@@ -1,0 +1,123 @@
+import { FerryError } from "../base/errors.js";
+import { addressOf } from "../base/native.js";
+import { NO_SPANS, type Span } from "../memory/block.js";
+import { History } from "../memory/history.js";
+import { Operation, taskOperation } from "../schedule/operation.js";
+import { BRIEF_BYTES } from "./commands.js";
+import { BorrowedBlock } from "./host/borrowed.js";
+import type { Errand } from "./host/crew.js";
+import { FileBlock, FileHistories } from "./host/file.js";
+import { RENAME } from "./host/job.js";
+import type { Transfers } from "./transfers.js";
+
+export type Direction = "in" | "out";
+
+/** Queues copies between spans, taken as one run of bytes, and a JavaScript array or a file. */
+export class Outside {
+  private readonly borrowedHistory = new History();
+  private readonly files = new FileHistories();
+
+  constructor(
+    private readonly transfers: Transfers,
+    private readonly check: boolean,
+  ) {}
+
+  memory(direction: Direction, spans: readonly Span[], view: ArrayBufferView): Operation[] {
+    const block = new BorrowedBlock(view, this.borrowedHistory);
+    return this.copyAlong(direction, spans, block.all, this.check && direction === "in");
+  }
+
+  /** Going out with no offset, it replaces the file: whole, or not at all. */
+  file(direction: Direction, spans: readonly Span[], name: string, offset: number | undefined): Operation[] {
+    const { scheduler } = this.transfers;
+    const bytes = spans.reduce((total, span) => total + span.bytes, 0);
+    const mode = direction === "in" ? "read" : offset === undefined ? "replace" : "patch";
+    const known = this.files.enter(name);
+    const { path, history } = known;
+    const begin = offset ?? 0;
+    const file = new FileBlock(name, path, mode, begin + bytes, mode === "replace" ? new History() : history);
+    const whole = new FileBlock(name, path, mode, 0, history).span();
+    const range = file.span(begin, bytes);
+    // Whether a range exists can depend on a write to another one.
+    if (mode === "read" && known.patched && bytes > 0) scheduler.add(new Operation([whole], [range], "none"));
+    known.patched ||= mode === "patch";
+    const pieces = this.copyAlong(direction, spans, range, false);
+
+    const start = (operation: Operation): void => {
+      queueMicrotask(() => this.files.leave(known));
+      operation.failure ??= pieces.find((piece) => piece.failure)?.failure;
+      this.finishFile(operation, file, bytes);
+    };
+    // A call with no bytes has only its last operation to keep its place.
+    const touchesAll = mode === "replace" || bytes === 0;
+    const reads = mode === "read" && touchesAll ? [whole] : NO_SPANS;
+    const writes = mode !== "read" && touchesAll ? [whole] : NO_SPANS;
+    const last = taskOperation({ reads, writes, effect: "replaces" }, { awaits: "done", start });
+    for (const piece of pieces) last.after.push(piece);
+    return [...pieces, scheduler.add(last)];
+  }
+
+  private copyAlong(direction: Direction, spans: readonly Span[], outside: Span, guard: boolean): Operation[] {
+    let offset = 0;
+    return spans.map((span) => {
+      const part = outside.slice(offset, span.bytes);
+      offset += span.bytes;
+      const verify = guard ? this.watchForChanges(part) : undefined;
+      const operation = direction === "in" ? this.transfers.copy(span, part) : this.transfers.copy(part, span);
+      if (verify) operation.verdict = { check: verify };
+      return operation;
+    });
+  }
+
+  /** Takes a digest as soon as earlier calls have stopped writing the bytes, to compare when the call is over. */
+  private watchForChanges(span: Span): () => FerryError | undefined {
+    const { scheduler } = this.transfers;
+    const block = span.block as BorrowedBlock;
+    let before: string | undefined;
+    const start = (operation: Operation): void => {
+      if (block.isAttached) before = block.fingerprint(span);
+      scheduler.conclude(operation);
+    };
+    scheduler.add(taskOperation({ reads: [span], writes: NO_SPANS, effect: "none" }, { awaits: "done", start }));
+    const site = scheduler.note?.site;
+    return () => {
+      if (before === undefined || !block.isAttached || block.fingerprint(span) === before) return undefined;
+      return new FerryError(
+        "BORROW_CHANGED",
+        `The JavaScript array given to write at ${site} was changed before the call settled. ` +
+          "Await the call first, or pass a copy.",
+      );
+    };
+  }
+
+  private finishFile(operation: Operation, file: FileBlock, bytes: number): void {
+    const { scheduler, crew } = this.transfers;
+    try {
+      if (!operation.failure) file.open();
+      file.close();
+    } catch (error) {
+      scheduler.fail(operation, error);
+    }
+    const { temporary } = file;
+    if (temporary === undefined) {
+      scheduler.conclude(operation);
+      return;
+    }
+    const [to, from] = [file.path, temporary].map((path) => Buffer.from(`${path}\0`));
+    // A rename frees the old file and may flush the new one, which takes long when they are large.
+    const rename: Errand = {
+      bytes: Math.max(bytes, 1),
+      borrows: false,
+      blocks: true,
+      prepare: () =>
+        operation.failure ? undefined : { kind: RENAME, to: addressOf(to), from: addressOf(from), bytes: 0, fd: -1 },
+      finish: (result) => {
+        if (result !== 0) scheduler.fail(operation, file.explain(result));
+        if (operation.failure) file.discard();
+        scheduler.conclude(operation);
+      },
+    };
+    if (bytes <= BRIEF_BYTES) crew.runNow(rename);
+    else crew.post(rename);
+  }
+}

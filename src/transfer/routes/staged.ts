@@ -1,0 +1,127 @@
+import { clamp, floorToPowerOfTwo, roundUp } from "../../base/numbers.js";
+import { KiB, MiB } from "../../base/text.js";
+import { NO_SPANS, type Span } from "../../memory/block.js";
+import type { Place } from "../../memory/place.js";
+import type { Lane } from "../../schedule/lane.js";
+import {
+  commandOperation,
+  type Operation,
+  type SpanCommand,
+  type Task,
+  taskOperation,
+} from "../../schedule/operation.js";
+import type { ChannelShape, Shipment } from "../channel.js";
+import { BRIEF_BYTES, copyCommand, copyManyCommand } from "../commands.js";
+import type { Carrier, Route } from "../route.js";
+
+const tune = (name: string, usual: number): number => Number(process.env[name] ?? usual);
+const CHUNK_BYTES = tune("S_CHUNK", 4096) * KiB;
+const LEAST = tune("S_LEAST", 512) * KiB;
+const RING_BYTES = tune("S_RING", 16) * MiB;
+
+/** Only one direction is busy during the first chunk and the last, so those are small. */
+const SHAPE: ChannelShape = {
+  hostDriven: false,
+  writeCombined: tune("S_WC", 1) === 1,
+  ringBytes: RING_BYTES,
+  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent, backlog) / 2), LEAST, CHUNK_BYTES),
+};
+
+/** Each copy of a batch starts on this boundary in its slot, where kernels move it fastest. */
+const PACKING = 16;
+
+/** Between devices with no path: out to a ring of pinned slots and in again, with both halves in flight. */
+export const staged: Route = {
+  connects: () => true,
+  queue: (carrier, to, from) => queueStaged(carrier, [to], [from]),
+};
+
+/** All the sources are on one device and all the targets on another. */
+export function queueStaged(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): Operation {
+  const shipment = new StagedShipment(carrier, targets, sources);
+  return carrier.scheduler.draft ? shipment.record() : carrier.scheduler.add(shipment.operation);
+}
+
+/** Kernels of two contexts on one GPU take turns, at some 140 µs a turn. Copies to and from the host do not. */
+export function takeTurns(from: Place, to: Place): boolean {
+  return from.gpu === to.gpu && from.context !== to.context;
+}
+
+class StagedShipment implements Task, Shipment {
+  readonly awaits = "submitted";
+  readonly operation: Operation;
+  readonly bytes: number;
+  lane: Lane;
+  private outbound: Lane;
+  private readonly byKernel: boolean;
+  /** The first copy that is not wholly sent, and where it starts among the packed bytes. */
+  private next = 0;
+  private nextStart = 0;
+
+  constructor(
+    private readonly carrier: Carrier,
+    private readonly targets: readonly Span[],
+    private readonly sources: readonly Span[],
+  ) {
+    const [from, to] = [sources[0].block.place as Place, targets[0].block.place as Place];
+    this.bytes = targets.reduce((packed, span) => roundUp(packed, PACKING) + span.bytes, 0);
+    this.byKernel = targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(from, to));
+    this.outbound = carrier.scheduler.lanes.of(from, "out");
+    this.lane = carrier.scheduler.lanes.of(to, "in");
+    this.operation = taskOperation({ reads: sources, writes: targets, effect: "copies" }, this);
+  }
+
+  start(): void {
+    const { carrier, operation, outbound, lane } = this;
+    const channel = carrier.channel(SHAPE, outbound.place.index * carrier.places.all.length + lane.place.index);
+    if (this.bytes <= BRIEF_BYTES) this.outbound = carrier.scheduler.lanes.nearest(operation, outbound);
+    channel.send(this);
+  }
+
+  move(slot: Span, offset: number): Operation {
+    const { scheduler } = this.carrier;
+    const [out, back] = this.halves(slot, offset).map((command, half) =>
+      commandOperation(command, "none", half === 0 ? this.outbound : this.lane),
+    );
+    // The transfer as a whole stands in the arrays' histories; a step is ordered by its slot alone.
+    [out.reads, out.writes, back.reads, back.writes] = [NO_SPANS, [slot], [slot], NO_SPANS];
+    out.brief = slot.bytes <= BRIEF_BYTES;
+    scheduler.addStep(this.operation, out);
+    return scheduler.addStep(this.operation, back);
+  }
+
+  /** A recording owns its slots, and every chunk is a plain operation. */
+  record(): Operation {
+    const { allocator, scheduler } = this.carrier;
+    const ringBytes = Math.min(this.bytes, RING_BYTES);
+    const ring = allocator.pinned(ringBytes, true);
+    let last: Operation | undefined;
+    for (let offset = 0; offset < this.bytes; offset += CHUNK_BYTES) {
+      const slot = ring.span(offset % ringBytes, Math.min(CHUNK_BYTES, this.bytes - offset));
+      const [out, back] = this.halves(slot, offset);
+      scheduler.add(commandOperation(out, "copies", this.outbound));
+      last = scheduler.add(commandOperation(back, "copies", this.lane));
+    }
+    this.carrier.releaseScratch(ring);
+    return last as Operation;
+  }
+
+  /** The commands that take the packed bytes from `offset` on into the slot, and out of it. */
+  private halves(slot: Span, offset: number): [SpanCommand, SpanCommand] {
+    const [sources, inSlot, targets]: Span[][] = [[], [], []];
+    const end = offset + slot.bytes;
+    while (this.next < this.targets.length && this.nextStart < end) {
+      const { bytes } = this.targets[this.next];
+      const skipped = Math.max(0, offset - this.nextStart);
+      const taken = Math.min(bytes, end - this.nextStart) - skipped;
+      sources.push(this.sources[this.next].slice(skipped, taken));
+      targets.push(this.targets[this.next].slice(skipped, taken));
+      inSlot.push(slot.slice(this.nextStart + skipped - offset, taken));
+      if (skipped + taken < bytes) break;
+      this.nextStart += roundUp(bytes, PACKING);
+      this.next++;
+    }
+    if (this.byKernel) return [copyManyCommand(inSlot, sources), copyManyCommand(targets, inSlot)];
+    return [copyCommand(inSlot[0], sources[0]), copyCommand(targets[0], inSlot[0])];
+  }
+}

@@ -1,0 +1,104 @@
+import type { Allocator } from "../memory/allocator.js";
+import { type Block, NO_SPANS, type Span } from "../memory/block.js";
+import type { Place, Places } from "../memory/place.js";
+import { findIndependentRuns } from "../memory/shadow.js";
+import type { Operation } from "../schedule/operation.js";
+import type { Scheduler } from "../schedule/scheduler.js";
+import { sendIndependent } from "./batch.js";
+import { Channel, type ChannelShape } from "./channel.js";
+import { sizedOperation } from "./commands.js";
+import { Crew } from "./host/crew.js";
+import { Links } from "./links.js";
+import type { BytesByRoute, Carrier, Route } from "./route.js";
+import { direct } from "./routes/direct.js";
+import { onHost } from "./routes/on-host.js";
+import { overlapping } from "./routes/overlapping.js";
+import { staged } from "./routes/staged.js";
+import { throughRing } from "./routes/through-ring.js";
+import { Ring, Staging } from "./staging.js";
+
+/** The first that connects two ends wins, and the last connects any. */
+const ROUTES: readonly Route[] = [overlapping, onHost, throughRing, direct, staged];
+
+export interface TransferSettings {
+  readonly peerAccess: boolean;
+  readonly stagingBytes: number;
+  readonly copyThreads: number;
+}
+
+/** Queues copies and fills between spans. */
+export class Transfers implements Carrier {
+  readonly links: Links;
+  readonly crew: Crew;
+  readonly staging: Staging;
+  /** A recording swaps this for its own while it is being made. */
+  bytesByRoute: BytesByRoute = noBytes();
+  private readonly channels = new Map<ChannelShape, Channel[]>();
+
+  constructor(
+    readonly scheduler: Scheduler,
+    readonly allocator: Allocator,
+    readonly places: Places,
+    settings: TransferSettings,
+  ) {
+    this.links = new Links(scheduler, allocator, places, settings.peerAccess);
+    this.crew = new Crew(scheduler.pump, settings.copyThreads);
+    this.staging = new Staging(allocator, settings.stagingBytes);
+  }
+
+  /** The spans are equally long and not empty. They may overlap. */
+  copy(to: Span, from: Span): Operation {
+    this.count(to, from);
+    return this.send(to, from);
+  }
+
+  /** The same as `copy` on each pair in turn, for device and pinned memory. */
+  copyAll(targets: readonly Span[], sources: readonly Span[]): void {
+    for (let index = 0; index < targets.length; index++) this.count(targets[index], sources[index]);
+    const ends = findIndependentRuns(targets, sources);
+    ends.forEach((end, run) => {
+      const begin = run === 0 ? 0 : ends[run - 1];
+      sendIndependent(this, targets.slice(begin, end), sources.slice(begin, end));
+    });
+  }
+
+  /** `low` and `high` are eight bytes of whole elements. */
+  fill(span: Span, low: number, high: number): void {
+    const lane = this.scheduler.lanes.of(span.block.place ?? this.places.handy, "local");
+    const command = { kind: "fill", reads: NO_SPANS, writes: [span], low, high } as const;
+    this.scheduler.add(sizedOperation(command, "replaces", lane, span.bytes));
+  }
+
+  /** Counts bytes that travel, by whatever means, between two spans. */
+  count(to: Span, from: Span): void {
+    this.bytesByRoute[this.kindOf(to.block.place, from.block.place)] += to.bytes;
+  }
+
+  send(to: Span, from: Span): Operation {
+    let index = 0;
+    while (!ROUTES[index].connects(this, to, from)) index++;
+    return ROUTES[index].queue(this, to, from);
+  }
+
+  channel(shape: ChannelShape, key: number): Channel {
+    if (!this.channels.has(shape)) this.channels.set(shape, []);
+    const channels = this.channels.get(shape) as Channel[];
+    channels[key] ??= new Channel(this.scheduler, new Ring(this.staging, shape.writeCombined), shape);
+    return channels[key];
+  }
+
+  releaseScratch(block: Block): void {
+    if (this.scheduler.draft) this.scheduler.draft.scratch.push(block);
+    else this.allocator.release(block);
+  }
+
+  private kindOf(to: Place | undefined, from: Place | undefined): keyof BytesByRoute {
+    if (to && from) return to === from ? "local" : this.links.between(from, to).kind;
+    if (to) return "upload";
+    return from ? "download" : "host";
+  }
+}
+
+export function noBytes(): BytesByRoute {
+  return { local: 0, peer: 0, staged: 0, upload: 0, download: 0, host: 0 };
+}
