@@ -65,19 +65,19 @@ export class Block {
 
 /** A range of bytes in a block. */
 export class Span implements Region {
+  readonly address: number;
+
   constructor(
     readonly block: Block,
     readonly offset: number,
     readonly bytes: number,
     readonly owner: RegionOwner | undefined,
-  ) {}
+  ) {
+    this.address = block.address + offset;
+  }
 
   get end(): number {
     return this.offset + this.bytes;
-  }
-
-  get address(): number {
-    return this.block.address + this.offset;
   }
 
   get host(): number {

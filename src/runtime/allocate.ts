@@ -26,7 +26,12 @@ export interface Outline<T extends DType> {
   readonly name: string;
 }
 
-export function outlineOf<T extends DType>(engine: Engine, type: T, lengths: Shape, { label }: ArrayOptions): Outline<T> {
+export function outlineOf<T extends DType>(
+  engine: Engine,
+  type: T,
+  lengths: Shape,
+  { label }: ArrayOptions,
+): Outline<T> {
   checkDType(type);
   const shape = checkShape(lengths, type);
   if (label !== undefined && typeof label !== "string") throw invalid(`label must be a string, not ${show(label)}.`);
@@ -60,13 +65,21 @@ export function deviceArray<T extends DType>(
   return arrayInBlock(engine, outline, place, bytes === 0 ? undefined : allocator.device(place, bytes));
 }
 
-export function pinnedArray<T extends DType>(engine: Engine, outline: Outline<T>, options: PinnedOptions): ArrayView<T> {
+export function pinnedArray<T extends DType>(
+  engine: Engine,
+  outline: Outline<T>,
+  options: PinnedOptions,
+): ArrayView<T> {
   const writeCombined = checkFlag(options.writeCombined, "writeCombined");
   const block = outline.bytes === 0 ? undefined : engine.allocator.pinned(outline.bytes, writeCombined);
   return arrayInBlock(engine, outline, undefined, block);
 }
 
-export function shardedArray<T extends DType>(engine: Engine, outline: Outline<T>, options: ShardOptions): ArrayView<T> {
+export function shardedArray<T extends DType>(
+  engine: Engine,
+  outline: Outline<T>,
+  options: ShardOptions,
+): ArrayView<T> {
   const { allocator } = engine;
   const blocks: Block[] = [];
   try {

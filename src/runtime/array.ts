@@ -80,7 +80,9 @@ export class ArrayView<T extends DType = DType> extends Slice<T> implements Pinn
       throw new FerryError("LENGTH_MISMATCH", `${message} Take a subarray first.`);
     }
     if (this.spans.some((span) => span.address % size !== 0 || span.bytes % size !== 0)) {
-      throw invalid(`A view as ${type.name} must start, on each device, at a multiple of ${size} bytes. Copy it first.`);
+      throw invalid(
+        `A view as ${type.name} must start, on each device, at a multiple of ${size} bytes. Copy it first.`,
+      );
     }
     return this.derive(type, lengths, this.byteOffset, this.place);
   }

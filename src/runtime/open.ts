@@ -61,6 +61,10 @@ function chooseGpus(gpus: readonly Gpu[], wanted: Settings["devices"] = gpus.len
 
 /** As in CUDA_VISIBLE_DEVICES, the start of a UUID will do. */
 function hasUuid(gpu: Gpu, text: string): boolean {
-  const digits = (uuid: string): string => uuid.trim().toLowerCase().replace(/^(gpu|cpu)-/, "");
+  const digits = (uuid: string): string =>
+    uuid
+      .trim()
+      .toLowerCase()
+      .replace(/^(gpu|cpu)-/, "");
   return digits(text).length >= 4 && digits(gpu.uuid).startsWith(digits(text));
 }

@@ -128,7 +128,12 @@ export interface ManualEvent {
 export interface ManualStream {
   readonly device: Device;
   copy<T extends DType>(target: FerryArray<T>, source: FerryArray<T>): void;
-  launch<S extends Signature>(kernel: Kernel<S>, extent: Shape, args: LaunchArguments<S>, options?: LaunchOptions): void;
+  launch<S extends Signature>(
+    kernel: Kernel<S>,
+    extent: Shape,
+    args: LaunchArguments<S>,
+    options?: LaunchOptions,
+  ): void;
   record(event: ManualEvent): void;
   wait(event: ManualEvent): void;
   /** Calls `use` with the CUstream, and its context current. `touches` tells the race checker what that work uses. */
@@ -173,7 +178,12 @@ export interface Runtime extends AsyncDisposable {
   /** The same as `set` on each pair in turn. */
   copyAll(targets: readonly FerryArray[], sources: readonly FerryArray[]): void;
 
-  launch<S extends Signature>(kernel: Kernel<S>, extent: Shape, args: LaunchArguments<S>, options?: LaunchOptions): void;
+  launch<S extends Signature>(
+    kernel: Kernel<S>,
+    extent: Shape,
+    args: LaunchArguments<S>,
+    options?: LaunchOptions,
+  ): void;
   /** Records the calls that `queue` makes, without running them. */
   record(queue: () => void): Recording;
   /** Streams and events by hand. The block as a whole keeps its place in program order. */

@@ -12,7 +12,12 @@ import type { Engine } from "./engine.js";
 import { Lease, Storage } from "./storage.js";
 
 /** An array at a device address. However often the same bytes are wrapped, work on them stays in program order. */
-export function wrap<T extends DType>(engine: Engine, place: Place, pointer: unknown, outline: Outline<T>): ArrayView<T> {
+export function wrap<T extends DType>(
+  engine: Engine,
+  place: Place,
+  pointer: unknown,
+  outline: Outline<T>,
+): ArrayView<T> {
   const address = typeof pointer === "bigint" ? Number(pointer) : pointer;
   const size = outline.type.BYTES_PER_ELEMENT;
   if (!isCount(address) || address % size !== 0) {
@@ -26,7 +31,10 @@ export function wrap<T extends DType>(engine: Engine, place: Place, pointer: unk
 function wrapOwn<T extends DType>(engine: Engine, block: Block, address: number, outline: Outline<T>): ArrayView<T> {
   const storage = engine.exposed.get(block)?.deref();
   if (!storage || (storage.lease.disposed && engine.callback !== "manual")) {
-    throw new FerryError("USE_AFTER_FREE", "wrap was given the pointer of an array that has been disposed or collected.");
+    throw new FerryError(
+      "USE_AFTER_FREE",
+      "wrap was given the pointer of an array that has been disposed or collected.",
+    );
   }
   let start = 0;
   for (const span of storage.spans) {
@@ -38,7 +46,12 @@ function wrapOwn<T extends DType>(engine: Engine, block: Block, address: number,
   throw invalid(`The ${outline.bytes} bytes given to wrap run past the array that the pointer is in. Check the shape.`);
 }
 
-function wrapForeign<T extends DType>(engine: Engine, place: Place, address: number, outline: Outline<T>): ArrayView<T> {
+function wrapForeign<T extends DType>(
+  engine: Engine,
+  place: Place,
+  address: number,
+  outline: Outline<T>,
+): ArrayView<T> {
   const { driver, scheduler, foreignHistory: history } = engine;
   const forget = driver.adopt(place.context, address, outline.bytes, "device");
   const end = (): void => {

@@ -117,7 +117,11 @@ export function outcomeOf<T>(
 }
 
 /** Settles once the work queued on the spans so far has retired, and rejects if it has left them damaged. */
-export function whenReady(scheduler: Scheduler, spans: readonly Span[], signal: AbortSignal | undefined): Promise<void> {
+export function whenReady(
+  scheduler: Scheduler,
+  spans: readonly Span[],
+  signal: AbortSignal | undefined,
+): Promise<void> {
   const waiter = new Waiter<void>(scheduler);
   if (signal) waiter.abortOn(signal);
   // As a writer it follows readers too.
