@@ -6,14 +6,20 @@ import { toChromeTrace } from "./chrome-trace.js";
 import { toPage } from "./timeline/page.js";
 import type { Trace } from "./trace.js";
 
+/** The files that a trace at `path` consists of, each with its format. */
+export function traceFilesFor(path: string): Map<string, (trace: Trace) => string> {
+  const extension = extname(path);
+  if (extension.toLowerCase() === ".html") return new Map([[path, toPage]]);
+  return new Map([
+    [path, toChromeTrace],
+    [`${path.slice(0, path.length - extension.length)}.html`, toPage],
+  ]);
+}
+
 /** Makes sure that the files can be written, leaving what they hold, and returns the function that writes them. */
 export function prepareTraceFiles(pattern: string): (trace: Trace) => void {
   const path = resolve(pattern.replaceAll("%p", isMainThread ? `${process.pid}` : `${process.pid}-${threadId}`));
-  const extension = extname(path);
-  const formats = new Map([[path, toPage]]);
-  if (extension.toLowerCase() !== ".html") {
-    formats.set(path, toChromeTrace).set(`${path.slice(0, path.length - extension.length)}.html`, toPage);
-  }
+  const formats = traceFilesFor(path);
 
   const forEachFile = (write: (file: string, format: (trace: Trace) => string) => void) => {
     for (const [file, format] of formats) {
