@@ -24,6 +24,7 @@ export type ErrorCode =
   | "KERNEL_COMPILE"
   | "SIGNATURE_MISMATCH"
   | "OUT_OF_BOUNDS"
+  | "WRONG_BYTES"
   | "RACE"
   | "USE_AFTER_FREE"
   | "BORROW_CHANGED";

@@ -1,0 +1,29 @@
+import { existsSync, statfsSync } from "node:fs";
+import { formatBytes, MiB } from "../../base/text.js";
+import { nvrtcInfo } from "../../kernel/cuda/nvrtc.js";
+import { examine, type Finding } from "./finding.js";
+
+const SHARED_MEMORY = "/dev/shm";
+const ENOUGH_SHARED_BYTES = 256 * MiB;
+
+function sharedMemory(): Finding {
+  const { bavail, blocks, bsize } = existsSync(SHARED_MEMORY)
+    ? statfsSync(SHARED_MEMORY)
+    : { bavail: 0, blocks: 0, bsize: 0 };
+  const detail = `${formatBytes(bavail * bsize)} free of ${formatBytes(blocks * bsize)}`;
+  if (bavail * bsize >= ENOUGH_SHARED_BYTES) return { name: SHARED_MEMORY, status: "ok", detail };
+  const remedy =
+    "NCCL and MPI may run out of it. In Docker, pass --shm-size=1g; elsewhere, free some of it or remount it larger.";
+  return { name: SHARED_MEMORY, status: "warning", detail, remedy };
+}
+
+/** What does not depend on a device. Each library serves one feature, so its absence is only a warning. */
+export async function examineHost(): Promise<Finding[]> {
+  return [
+    sharedMemory(),
+    await examine("NVRTC", "warning", () => {
+      const { version, path } = nvrtcInfo();
+      return `${version} at ${path}`;
+    }),
+  ];
+}

@@ -1,0 +1,17 @@
+import { constants } from "node:os";
+
+export const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+/** The exit code that shells give a process that a signal ended. */
+export function exitCodeFor(signal: NodeJS.Signals): number {
+  return 128 + constants.signals[signal];
+}
+
+/** Makes Ctrl-C an ordinary exit, so that "exit" listeners run. A program that handles the signal itself still does. */
+export function exitOnSignals(): void {
+  for (const signal of ENDING_SIGNALS) {
+    process.on(signal, () => {
+      if (process.listenerCount(signal) === 1) process.exit(exitCodeFor(signal));
+    });
+  }
+}
