@@ -33,6 +33,7 @@ export class Stopwatch {
   private readonly events: Event[] = [];
   private readonly spare: Event[] = [];
   private readonly laps = new Map<Stream, Laps>();
+  private readonly lastEnds = new WeakMap<Stream, number>();
   private anchor: Anchor;
   private syncedAtMs: number;
 
@@ -65,8 +66,10 @@ export class Stopwatch {
       const { running } = laps;
       while (laps.collected < running.length && this.driver.query(running[laps.collected].end)) {
         const { span, anchor, start, end } = running[laps.collected++];
-        span.start = this.timeOf(start, anchor);
-        span.end = span.start + this.driver.elapsedMs(start, end);
+        // A new anchor may set the clock back a little, and viewers drop spans that overlap on a row.
+        span.start = Math.max(this.timeOf(start, anchor), this.lastEnds.get(stream) ?? 0);
+        span.end = Math.max(this.timeOf(end, anchor), span.start);
+        this.lastEnds.set(stream, span.end);
         this.spare.push(start, end);
       }
       if (laps.collected === running.length) this.laps.delete(stream);

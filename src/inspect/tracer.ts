@@ -124,7 +124,8 @@ class Tracer extends DriverWrapper implements Inspector {
 
   private readonly finish = (): void => {
     this.collect();
-    const title = `${basename(process.argv[1] ?? "node")} on ${this.gpus[0]?.name} (${this.version})`;
+    const hardware = this.backend === "cpu" ? this.version : `${this.gpus[0].name} (${this.version})`;
+    const title = `${basename(process.argv[1] ?? "node")} on ${hardware}`;
     this.write(toTrace(title, this.spans, this.operations));
   };
 
