@@ -1,8 +1,9 @@
-import { readdirSync, realpathSync, statSync } from "node:fs";
+import { realpathSync } from "node:fs";
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import type { LibraryHandle } from "koffi";
 import { FerryError } from "./errors.js";
 import { koffi, lazy } from "./native.js";
+import { entriesOf, isFile } from "./paths.js";
 
 /** An optional NVIDIA library, which the toolkit, conda and pip each put somewhere else. */
 export interface LibrarySearch {
@@ -54,24 +55,6 @@ export function toolkitRoots(): string[] {
   const { CUDA_HOME, CUDA_PATH, CONDA_PREFIX } = process.env;
   const versioned = entriesOf("/usr/local", /^cuda-\d/);
   return distinctPaths([CUDA_HOME, CUDA_PATH, CONDA_PREFIX, "/usr/local/cuda", "/opt/cuda", ...versioned]);
-}
-
-/** The paths in `folder` whose names match, highest version first. None if the folder cannot be read. */
-export function entriesOf(folder: string, pattern: RegExp): string[] {
-  try {
-    const names = readdirSync(folder).filter((name) => pattern.test(name));
-    return names.sort((a, b) => b.localeCompare(a, "en", { numeric: true })).map((name) => join(folder, name));
-  } catch {
-    return [];
-  }
-}
-
-export function isFile(path: string): boolean {
-  try {
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }
 
 function chosenFiles(search: LibrarySearch, path: string): string[] {

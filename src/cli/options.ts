@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { isFile } from "../base/libraries.js";
+import { isFile } from "../base/paths.js";
 import { GiB, KiB } from "../base/text.js";
 import type { OpenOptions } from "../index.js";
 

@@ -1,7 +1,8 @@
 import { basename, dirname, join } from "node:path";
 import { FerryError } from "../../base/errors.js";
-import { entriesOf, findLibrary, isFile, toolkitRoots } from "../../base/libraries.js";
+import { findLibrary, toolkitRoots } from "../../base/libraries.js";
 import { koffi, lazy } from "../../base/native.js";
+import { entriesOf, isFile } from "../../base/paths.js";
 
 /** Each function's parameters, as in nvrtc.h with a program as `uintptr_t`. All return an `nvrtcResult`. */
 export const NVRTC_FUNCTIONS = {
