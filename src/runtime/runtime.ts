@@ -13,6 +13,7 @@ import { checkCall } from "./launch/call.js";
 import { launch } from "./launch/launch.js";
 import { manual } from "./manual.js";
 import { record } from "./recording.js";
+import { allReduce, reduce } from "./reduce.js";
 import type * as Api from "./types.js";
 
 const SHARD_OPTIONS = ["label", "devices", "sizes", "halo", "periodic"] as const;
@@ -75,6 +76,15 @@ export class Ferry implements Api.Runtime {
     const engine = this.#engine;
     engine.enter(kernel?.name ?? "launch");
     launch(engine, checkCall(engine, kernel, extent, args, options));
+  }
+
+  reduce(array: Api.FerryArray, op: Api.ReduceOp, options?: Api.WaitOptions): Promise<number> {
+    return this.#engine.waiting("reduce", () => reduce(this.#engine, array, op, signalOf(options, "reduce")));
+  }
+
+  allReduce(arrays: readonly Api.FerryArray[], op: Api.ReduceOp): void {
+    this.#engine.enter("allReduce");
+    allReduce(this.#engine, arrays, op);
   }
 
   record(queue: () => void): Api.Recording {

@@ -150,6 +150,8 @@ export interface ArrayUse {
   readonly writes?: readonly FerryArray[];
 }
 
+export type ReduceOp = "sum" | "min" | "max";
+
 export interface Stats {
   /** Held by arrays, halos included. */
   readonly liveBytes: number;
@@ -184,6 +186,10 @@ export interface Runtime extends AsyncDisposable {
     args: LaunchArguments<S>,
     options?: LaunchOptions,
   ): void;
+  /** In double precision, and the same on every run. An empty array gives 0, Infinity or -Infinity. */
+  reduce(array: FerryArray, op: ReduceOp, options?: WaitOptions): Promise<number>;
+  /** Combines arrays element by element, and leaves the same result in each. */
+  allReduce<T extends DType>(arrays: readonly FerryArray<T>[], op: ReduceOp): void;
   /** Records the calls that `queue` makes, without running them. */
   record(queue: () => void): Recording;
   /** Streams and events by hand. The block as a whole keeps its place in program order. */
