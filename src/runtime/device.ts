@@ -21,6 +21,11 @@ export class LogicalDevice implements Device {
     this.#place = place;
   }
 
+  /** For the layers above. */
+  static engineOf(device: LogicalDevice): Engine {
+    return device.#engine;
+  }
+
   memory(): { free: number; total: number } {
     this.#engine.checkOpen("memory");
     return { free: this.#engine.driver.freeBytes(this.#place.context), total: this.#place.gpu.totalBytes };

@@ -125,7 +125,7 @@ export class FileHistories {
 }
 
 /** A file that an earlier call has yet to create goes by its folder. */
-function realPath(path: string): string {
+export function realPath(path: string): string {
   try {
     return fs.realpathSync.native(path);
   } catch {

@@ -1,0 +1,91 @@
+import { KiB, MiB } from "../base/text.js";
+import type { Span } from "../memory/block.js";
+import type { Place } from "../memory/place.js";
+import type { Engine } from "../runtime/engine.js";
+import type { Slice } from "../runtime/slice.js";
+import { outcomeOf } from "../schedule/outcome.js";
+import type { Direction } from "../transfer/outside.js";
+
+/** An array, and where its bytes are in a file. */
+export interface Placed {
+  readonly array: Slice;
+  readonly offset: number;
+}
+
+/** Spans, each with its offset, within one range of the file. */
+interface Run {
+  readonly begin: number;
+  end: number;
+  readonly pieces: { readonly span: Span; readonly offset: number }[];
+}
+
+/** A transfer of its own would cost a piece like this more than its bytes do. */
+const SMALL_BYTES = 256 * KiB;
+const BATCH_BYTES = 16 * MiB;
+
+/**
+ * Queues the copies between a file and arrays that are listed in its order. Settles once they are all over, with the
+ * first failure if there is one, so that the caller can then clean up.
+ */
+export async function moveTensors(direction: Direction, path: string, tensors: readonly Placed[]): Promise<void> {
+  const moves: Promise<void>[] = [];
+  try {
+    for (const engine of new Set(tensors.map(({ array }) => array.engine))) {
+      const own = tensors.filter(({ array }) => array.engine === engine);
+      for (const [run, batchOn] of runsOf(direction, own)) {
+        engine.enterLive(direction === "in" ? "load" : "save");
+        const spans = run.pieces.map(({ span }) => span);
+        const isBatch = batchOn !== undefined && spans.length > 1;
+        moves.push(
+          isBatch ? moveBatch(engine, direction, path, run, batchOn) : move(engine, direction, path, run.begin, spans),
+        );
+      }
+    }
+  } finally {
+    await Promise.allSettled(moves);
+  }
+  await Promise.all(moves);
+}
+
+/** Small pieces form batches, by device. Other pieces that follow each other form one transfer. */
+function runsOf(direction: Direction, tensors: readonly Placed[]): Map<Run, Place | undefined> {
+  const runs = new Map<Run, Place | undefined>();
+  const latest = new Map<Place | undefined, Run>();
+  for (let { array, offset } of tensors) {
+    for (const span of array.spans) {
+      const batchOn = span.bytes <= SMALL_BYTES ? span.block.place : undefined;
+      // A batch may read bytes that it has no use for, but must not write any.
+      const gap = batchOn && direction === "in" ? SMALL_BYTES : 0;
+      let run = latest.get(batchOn);
+      if (!run || offset > run.end + gap || (batchOn && run.end - run.begin >= BATCH_BYTES)) {
+        run = { begin: offset, end: offset, pieces: [] };
+        latest.set(batchOn, run);
+        runs.set(run, batchOn);
+      }
+      run.pieces.push({ span, offset });
+      offset += span.bytes;
+      run.end = offset;
+    }
+  }
+  return runs;
+}
+
+function move(engine: Engine, direction: Direction, path: string, offset: number, spans: Span[]): Promise<void> {
+  return outcomeOf(engine.scheduler, engine.outside.file(direction, spans, path, offset), () => {}, undefined);
+}
+
+/** One transfer between the file and a block on the device, and one launch between that and the pieces. */
+function moveBatch(engine: Engine, direction: Direction, path: string, run: Run, place: Place): Promise<void> {
+  const { allocator, transfers } = engine;
+  const block = allocator.device(place, run.end - run.begin);
+  try {
+    const pieces = run.pieces.map(({ span }) => span);
+    const images = run.pieces.map(({ span, offset }) => block.span(offset - run.begin, span.bytes));
+    if (direction === "out") transfers.copyAll(images, pieces);
+    const moved = move(engine, direction, path, run.begin, [block.span(0, run.end - run.begin)]);
+    if (direction === "in") transfers.copyAll(pieces, images);
+    return moved;
+  } finally {
+    allocator.release(block);
+  }
+}
