@@ -153,16 +153,18 @@ describe("the timeline page", { skip: noBrowser }, () => {
 
   test("zooms, pans and resets", async (t) => {
     const { page } = await openKnownTrace(t);
-    const shows = (text) => page.locator("#view", { hasText: text }).waitFor({ timeout: 10_000 });
+    const shows = (text) => page.locator("#summary", { hasText: text }).waitFor({ timeout: 10_000 });
     await tipAt(page, 0, 0.5);
     await page.mouse.wheel(0, -300);
     await shows("Showing 7.5 ms");
     await page.mouse.down();
     await tipAt(page, 0, 0);
     await page.mouse.up();
-    await shows(/Showing 7.5 ms from 7.\d+ ms: 2 operations/);
+    await shows(/Showing 7.5 ms of 15 ms, from 7.\d+ ms.* 33% of it hidden/);
+    await page.check("#fold");
+    assert.match(await tipAt(page, 0, 0.1), /^second/);
     await page.keyboard.press("0");
-    await shows("Showing 15 ms from 0");
+    await shows("Showing 15 ms of 15 ms");
   });
 
   test("shows a label as text, whatever it holds", async (t) => {

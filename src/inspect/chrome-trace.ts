@@ -1,4 +1,4 @@
-import { gigabytesPerSecond, measureOverlap, ownerOf, type Row, type Span, type Trace } from "./trace.js";
+import { gigabytesPerSecond, ownerOf, type Row, type Span, type Trace } from "./trace.js";
 
 /** The Trace Event Format of Chrome and Perfetto: a process per device, a thread per stream, a flow per wait. */
 export function toChromeTrace(trace: Trace): string {
@@ -28,6 +28,6 @@ export function toChromeTrace(trace: Trace): string {
       events.push({ ph: "s", ...flow, ...startOf(earlier) }, { ph: "f", bp: "e", ...flow, ...startOf(span) });
     }
   }
-  const otherData = { title: trace.title, omitted: trace.omitted, ...measureOverlap(trace) };
+  const otherData = { title: trace.title, omitted: trace.omitted };
   return JSON.stringify({ displayTimeUnit: "ms", otherData, traceEvents: events });
 }

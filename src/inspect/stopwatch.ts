@@ -7,6 +7,8 @@ const RESYNC_AFTER_MS = 500;
 /** A reading that took longer is less exact than the drift it would correct. */
 const RESYNC_PATIENCE_MS = 0.05;
 const FIRST_SYNC_TRIES = 4;
+/** A call that takes longer was loading code, as a first launch does, and queued its work only at its end. */
+const LOADING_MS = 0.25;
 
 /** An event whose time on the host's clock is known. */
 interface Anchor {
@@ -19,6 +21,7 @@ interface Lap {
   readonly anchor: Anchor;
   readonly start: Event;
   readonly end: Event;
+  readonly notBeforeMs: number;
 }
 
 /** The laps of one stream, which finish in order. */
@@ -49,15 +52,18 @@ export class Stopwatch {
   }
 
   /** `collect` gives the span its times once what `enqueue` queues has run. */
-  time(stream: Stream, span: Span, enqueue: () => void): void {
+  time(stream: Stream, span: Span, mayLoadCode: boolean, enqueue: () => void): void {
     // CPU devices use the host's own clock.
     if (this.driver.backend !== "cpu") this.resync();
-    const lap = { span, anchor: this.anchor, start: this.takeEvent(), end: this.takeEvent() };
-    this.driver.record(stream, lap.start);
+    const [start, end] = [this.takeEvent(), this.takeEvent()];
+    this.driver.record(stream, start);
+    const calledAtMs = performance.now();
     enqueue();
-    this.driver.record(stream, lap.end);
+    const queuedAtMs = performance.now();
+    this.driver.record(stream, end);
+    const notBeforeMs = mayLoadCode && queuedAtMs - calledAtMs > LOADING_MS ? queuedAtMs : 0;
     const laps = this.laps.get(stream) ?? { running: [], collected: 0 };
-    laps.running.push(lap);
+    laps.running.push({ span, anchor: this.anchor, start, end, notBeforeMs });
     this.laps.set(stream, laps);
   }
 
@@ -65,9 +71,9 @@ export class Stopwatch {
     for (const [stream, laps] of this.laps) {
       const { running } = laps;
       while (laps.collected < running.length && this.driver.query(running[laps.collected].end)) {
-        const { span, anchor, start, end } = running[laps.collected++];
+        const { span, anchor, start, end, notBeforeMs } = running[laps.collected++];
         // A new anchor may set the clock back a little, and viewers drop spans that overlap on a row.
-        span.start = Math.max(this.timeOf(start, anchor), this.lastEnds.get(stream) ?? 0);
+        span.start = Math.max(this.timeOf(start, anchor), notBeforeMs, this.lastEnds.get(stream) ?? 0);
         span.end = Math.max(this.timeOf(end, anchor), span.start);
         this.lastEnds.set(stream, span.end);
         this.spare.push(start, end);

@@ -30,14 +30,6 @@ export interface Trace {
   readonly omitted: number;
 }
 
-export interface Overlap {
-  /** How long at least one copy was running. */
-  readonly copyMs: number;
-  readonly kernelMs: number;
-  /** How long a copy and a kernel were both running. */
-  readonly hiddenMs: number;
-}
-
 export function toTrace(title: string, spans: readonly Span[], operations: number): Trace {
   const finished = spans.filter((span) => span.end >= span.start).sort((a, b) => a.start - b.start);
   const rows = [...new Set(finished.map((span) => span.row))];
@@ -51,20 +43,4 @@ export function ownerOf(row: Row): string {
 
 export function gigabytesPerSecond({ kind, bytes, start, end }: Span): number | undefined {
   return kind === "kernel" || end === start ? undefined : Number((bytes / (end - start) / 1e6).toPrecision(3));
-}
-
-export function measureOverlap({ spans }: Trace): Overlap {
-  const busyMs = (...kinds: SpanKind[]) => {
-    let total = 0;
-    let reached = -Infinity;
-    for (const { kind, start, end } of spans) {
-      if (!kinds.includes(kind) || end <= reached) continue;
-      total += end - Math.max(start, reached);
-      reached = end;
-    }
-    return total;
-  };
-  const copyMs = busyMs("copy");
-  const kernelMs = busyMs("kernel");
-  return { copyMs, kernelMs, hiddenMs: Math.max(0, copyMs + kernelMs - busyMs("copy", "kernel")) };
 }

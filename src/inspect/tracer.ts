@@ -82,7 +82,7 @@ class Tracer extends DriverWrapper implements Inspector {
     const frontier = this.frontierOf(stream);
     const name = note?.name ?? (command.kind === "launch" ? command.image.entry : command.kind);
     const span = makeSpan(this.rowOf(stream), SPAN_KINDS[command.kind], name, command, note, frontier.awaited);
-    stopwatch.time(stream, span, enqueue);
+    stopwatch.time(stream, span, command.kind !== "copy" && command.kind !== "native", enqueue);
     this.spans.push(span);
     frontier.last = span;
     frontier.awaited = [];

@@ -20,8 +20,5 @@ export interface PageData {
   readonly texts: readonly string[];
   /** In order of their start. */
   readonly bars: readonly Bar[];
-  readonly copyMs: number;
-  readonly kernelMs: number;
-  readonly hiddenMs: number;
   readonly omitted: number;
 }

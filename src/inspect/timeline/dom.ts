@@ -15,6 +15,7 @@ export interface Pointer {
 export interface Element {
   textContent: string;
   hidden: boolean;
+  readonly checked: boolean;
   readonly clientWidth: number;
   readonly clientHeight: number;
   readonly style: Record<string, string>;

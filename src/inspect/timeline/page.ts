@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { formatBytes } from "../../base/text.js";
-import { gigabytesPerSecond, measureOverlap, ownerOf, type Trace } from "../trace.js";
+import { gigabytesPerSecond, ownerOf, type Trace } from "../trace.js";
 import type { Bar, PageData } from "./data.js";
 
 const STYLE = `
@@ -9,6 +9,7 @@ h1 { margin: 0; font-size: 18px }
 p { margin: 8px 0 }
 canvas { display: block; width: 100%; cursor: grab; touch-action: pan-y }
 footer { font-size: 12px; color: #667080 }
+label { white-space: nowrap }
 footer b { margin-right: 12px; padding-left: 5px; border-left: 14px solid; font-weight: normal }
 #tip { position: fixed; max-width: 60%; padding: 6px 9px; border-radius: 4px; background: #1c2430; color: #fff;
   font-size: 12px; white-space: pre-wrap; overflow-wrap: anywhere; width: max-content; pointer-events: none }`;
@@ -39,7 +40,6 @@ function toPageData(trace: Trace): PageData {
     texts: [...texts.keys()],
     bars,
     omitted: trace.omitted,
-    ...measureOverlap(trace),
   };
 }
 
@@ -57,7 +57,8 @@ export function toPage(trace: Trace): string {
 <canvas id="timeline" role="img" aria-labelledby="summary"></canvas>
 <footer>
 <p><b id="kernel">kernel</b><b id="copy">copy</b><b id="fill">fill</b><b id="host">host step</b>
-Arrows are waits. <span id="view"></span></p>
+Arrows are waits. <span id="view"></span>
+<label><input id="fold" type="checkbox"> Hide idle rows</label></p>
 <p>Zoom with the wheel or + and -, pan by dragging or with the arrow keys, and reset with a double click or 0.</p>
 </footer>
 <div id="tip" hidden></div>

@@ -20,15 +20,17 @@ const data: PageData = JSON.parse(element("data").textContent);
 const canvas = element("timeline") as Canvas;
 const pen = canvas.getContext("2d");
 const tip = element("tip");
-const height = AXIS + data.rows.length * ROW;
 const totalMs = data.bars.reduce((latest, [, , , end]) => Math.max(latest, end), NARROWEST_VIEW_MS);
 
 let view = { from: 0, ms: totalMs };
+/** The rows that are drawn, from top to bottom. */
+let rows: number[] = [];
 let plotWidth = 1;
+let height = 0;
 let draggedFrom = 0;
 
 const xOf = (ms: number) => GUTTER + ((ms - view.from) / view.ms) * plotWidth;
-const topOf = (row: number) => AXIS + row * ROW;
+const topOf = (row: number) => AXIS + rows.indexOf(row) * ROW;
 
 function formatMs(ms: number, digits = 3): string {
   const [scale, unit] = ms >= 1000 ? [1e-3, "s"] : ms >= 1 ? [1, "ms"] : [1e3, "µs"];
@@ -50,10 +52,11 @@ function drawAxis(): void {
 function drawRowNames(): void {
   pen.fillStyle = "#fff";
   pen.fillRect(0, 0, GUTTER, height);
-  data.rows.forEach(({ owner, name }, row) => {
+  rows.forEach((row, position) => {
+    const { owner, name } = data.rows[row];
     pen.fillStyle = FAINT;
     pen.fillText(name, 76, topOf(row) + ROW / 2);
-    if (owner === data.rows[row - 1]?.owner) return;
+    if (owner === data.rows[rows[position - 1]]?.owner) return;
     pen.fillStyle = INK;
     pen.fillText(owner, 0, topOf(row) + ROW / 2);
     pen.fillStyle = "#b9c0cb";
@@ -97,6 +100,10 @@ function drawArrow([fromRow, , , fromEnd]: Bar, [toRow, , toStart]: Bar): void {
 }
 
 function draw(): void {
+  const visible = data.bars.filter(([, , start, end]) => end >= view.from && start <= view.from + view.ms);
+  const busyRows = new Set(visible.map(([row]) => row));
+  rows = [...data.rows.keys()].filter((row) => busyRows.has(row) || !element("fold").checked);
+  height = AXIS + rows.length * ROW;
   plotWidth = Math.max(1, canvas.clientWidth - GUTTER);
   canvas.style.height = `${height}px`;
   canvas.width = canvas.clientWidth * window.devicePixelRatio;
@@ -105,17 +112,17 @@ function draw(): void {
   pen.font = "12px system-ui, sans-serif";
   pen.textBaseline = "middle";
 
-  const visible = data.bars.filter(([, , start, end]) => end >= view.from && start <= view.from + view.ms);
-  const waits = visible.flatMap((bar) => bar[9].map((earlier) => [data.bars[earlier], bar]));
+  const waits = visible
+    .flatMap((bar) => bar[9].map((earlier) => [data.bars[earlier], bar]))
+    .filter(([[row, , , end]]) => rows.includes(row) && end >= view.from);
   drawAxis();
   drawBars(visible);
   pen.fillStyle = pen.strokeStyle = `${INK}90`;
   if (waits.length <= MOST_ARROWS) for (const [from, to] of waits) drawArrow(from, to);
   drawRowNames();
   const arrows = waits.length <= MOST_ARROWS ? "" : " (zoom in to see them)";
-  element("view").textContent =
-    `Showing ${formatMs(view.ms)} from ${formatMs(view.from, 6)}: ` +
-    `${visible.length} operations, ${waits.length} waits${arrows}.`;
+  element("view").textContent = `In view: ${visible.length} operations, ${waits.length} waits${arrows}.`;
+  element("summary").textContent = summarize(visible);
 }
 
 function show(from: number, ms: number): void {
@@ -134,7 +141,7 @@ function pan(pixels: number): void {
 }
 
 function describe({ offsetX, offsetY, clientX, clientY }: Pointer): void {
-  const pointedRow = offsetX < GUTTER ? -1 : Math.floor((offsetY - AXIS) / ROW);
+  const pointedRow = offsetX < GUTTER ? -1 : rows[Math.floor((offsetY - AXIS) / ROW)];
   const near = (slack: number) =>
     data.bars.find(
       ([row, , start, end]) => row === pointedRow && xOf(start) - slack <= offsetX && offsetX <= xOf(end) + slack,
@@ -152,14 +159,31 @@ function describe({ offsetX, offsetY, clientX, clientY }: Pointer): void {
   tip.style.top = `${Math.min(clientY + 16, window.innerHeight - tip.clientHeight - 8)}px`;
 }
 
-function summarize({ bars, copyMs, kernelMs, hiddenMs, omitted }: PageData): string {
-  const sentences = [bars.length > 0 ? `${bars.length} operations in ${formatMs(totalMs)}.` : "Nothing ran."];
+/** For how much of the view at least one bar of these kinds was running. */
+function busyMs(bars: readonly Bar[], ...kinds: Bar[1][]): number {
+  let total = 0;
+  let reached = view.from;
+  for (const [, kind, start, end] of bars) {
+    const until = Math.min(end, view.from + view.ms);
+    if (!kinds.includes(kind) || until <= reached) continue;
+    total += until - Math.max(start, reached);
+    reached = until;
+  }
+  return total;
+}
+
+function summarize(bars: readonly Bar[]): string {
+  if (data.bars.length === 0) return "Nothing ran.";
+  const [copyMs, kernelMs] = [busyMs(bars, "copy"), busyMs(bars, "kernel")];
+  const hiddenMs = copyMs + kernelMs - busyMs(bars, "copy", "kernel");
+  const sentences = [`Showing ${formatMs(view.ms)} of ${formatMs(totalMs)}, from ${formatMs(view.from, 6)}.`];
   if (kernelMs > 0) sentences.push(`Kernels ran for ${formatMs(kernelMs)}.`);
   if (copyMs > 0) {
     const percent = Math.round((100 * hiddenMs) / copyMs);
     sentences.push(`Copies ran for ${formatMs(copyMs)}, ${percent}% of it hidden behind kernels.`);
   }
-  if (omitted > 0) sentences.push(`${omitted} more operations came after the trace's limit or did not finish.`);
+  if (data.omitted > 0)
+    sentences.push(`${data.omitted} more operations came after the trace's limit or did not finish.`);
   return sentences.join(" ");
 }
 
@@ -194,8 +218,8 @@ canvas.addEventListener("pointerleave", () => {
 canvas.addEventListener("dblclick", () => show(0, totalMs));
 window.addEventListener("keydown", (event) => KEYS[event.key]?.());
 window.addEventListener("resize", draw);
+element("fold").addEventListener("change", draw);
 
 window.document.title = element("title").textContent = data.title;
-element("summary").textContent = summarize(data);
 for (const [kind, colour] of Object.entries(COLOURS)) element(kind).style.borderColor = colour;
 draw();
