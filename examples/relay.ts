@@ -6,18 +6,23 @@ import assert from "node:assert/strict";
 import { f64, kernel, open, reads, updates, writes } from "gpuferry";
 
 // Square roots by Newton's method, standing in for real work.
-const produce = kernel({ out: writes(Float32Array), scale: f64 }, ({ out, scale }, [i]) => {
-  const square = ((i % 997) + 1) * scale;
-  let root = square;
-  for (let step = 0; step < 32; step++) root = (root + square / root) / 2;
-  out[i] = root;
-});
+const produce = kernel(
+  { out: writes(Float32Array), scale: f64 },
+  ({ out, scale }, [i]) => {
+    const square = ((i % 997) + 1) * scale;
+    let root = square;
+    for (let step = 0; step < 32; step++) root = (root + square / root) / 2;
+    out[i] = root;
+  },
+  { name: "produce" },
+);
 
 const accumulate = kernel(
   { a: reads(Float32Array), b: reads(Float32Array), total: updates(Float32Array) },
   ({ a, b, total }, [i]) => {
     total[i] += a[i] * b[i];
   },
+  { name: "accumulate" },
 );
 
 const gpu = await open({ devices: 3 });
