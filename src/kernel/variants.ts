@@ -22,8 +22,9 @@ interface Match extends Form, Assumptions {
 }
 
 /** From here on a launch is bound by memory bandwidth rather than by latency. */
-const BULK_ITEMS = 2 ** 19;
+const BULK_ITEMS = 2 ** 21;
 const BULK_LANES = 4;
+const BRIEF_LANES = 2;
 /** Leaves room for the threads past the last item. */
 const MAX_NARROW = INT32_MAX - 2 * BULK_LANES * THREADS_PER_BLOCK;
 const MAX_MATCHES = 32;
@@ -46,7 +47,6 @@ function holds(range: Range | undefined, value: number): boolean {
 export class Variants {
   private readonly arrays: number[] = [];
   private readonly integerScalars: number[] = [];
-  private readonly bulkLanes: number;
   private readonly matches: Match[] = [];
   private readonly byCode = new Map<string, Variant>();
   private readonly byAxes: Variant[] = [];
@@ -56,7 +56,6 @@ export class Variants {
       if (parameter.kind !== "scalar") this.arrays.push(position);
       else if (!parameter.type.startsWith("f")) this.integerScalars.push(position);
     });
-    this.bulkLanes = canSpeculate(procedure) ? BULK_LANES : 1;
   }
 
   forCpu(axes: number): Variant {
@@ -70,20 +69,26 @@ export class Variants {
 
   forGpu(plan: LaunchPlan, items: number): Variant {
     const axes = plan.extent.length;
-    const lanes = items >= BULK_ITEMS ? this.bulkLanes : 1;
+    const lanes = items >= BULK_ITEMS ? BULK_LANES : BRIEF_LANES;
     let wide = items > MAX_NARROW || plan.extent[0] > MAX_NARROW;
     let windowed = false;
+    let periodic = false;
     for (const position of this.arrays) {
       const { readBegin, readEnd, ownBegin, ownEnd, period, mirrors } = plan.args[position] as ArrayWindow;
       windowed ||= readBegin !== 0 || ownBegin !== 0 || period !== 0 || mirrors.length > 0;
-      wide ||= readEnd - Math.min(readBegin, 0) > MAX_NARROW || ownEnd > MAX_NARROW;
+      periodic ||= period !== 0;
+      wide ||= readEnd - Math.min(readBegin, 0) + period > MAX_NARROW || ownEnd > MAX_NARROW;
     }
     for (const match of this.matches) {
       const sameForm =
-        match.axes === axes && match.windowed === windowed && match.wide === wide && match.lanes === lanes;
+        match.axes === axes &&
+        match.windowed === windowed &&
+        match.periodic === periodic &&
+        match.wide === wide &&
+        match.lanes === lanes;
       if (sameForm && this.covers(match, plan)) return match.variant;
     }
-    return this.addMatch({ axes, windowed, wide, lanes }, plan);
+    return this.addMatch({ axes, windowed, periodic, wide, lanes }, plan);
   }
 
   private covers({ extent, scalars }: Assumptions, plan: LaunchPlan): boolean {
@@ -101,19 +106,21 @@ export class Variants {
     const variant =
       this.variantFor(form, { extent, scalars }, this.byCode.size < MAX_SPECIALIZED) ??
       (this.variantFor(form, NO_ASSUMPTIONS, true) as Variant);
-    const { axes, windowed, wide, lanes } = form;
-    if (this.matches.unshift({ axes, windowed, wide, lanes, extent, scalars, variant }) > MAX_MATCHES)
+    const { axes, windowed, periodic, wide, lanes } = form;
+    if (this.matches.unshift({ axes, windowed, periodic, wide, lanes, extent, scalars, variant }) > MAX_MATCHES)
       this.matches.pop();
     return variant;
   }
 
   private variantFor(form: Form, assumptions: Assumptions, mayAdd: boolean): Variant | undefined {
     const slots = new Slots();
-    const code = writeModule(this.procedure, analyze(this.procedure, assumptions), form, slots);
+    const facts = analyze(this.procedure, assumptions);
+    const lanes = canSpeculate(this.procedure, facts) ? form.lanes : 1;
+    const code = writeModule(this.procedure, facts, { ...form, lanes }, slots);
     const key = `${code}${slots.expressions}`;
     if (mayAdd && !this.byCode.has(key)) {
       const image = { entry: ENTRY, parameters: slots.types, code: () => code };
-      this.byCode.set(key, { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK * form.lanes });
+      this.byCode.set(key, { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK * lanes });
     }
     return this.byCode.get(key);
   }

@@ -1,6 +1,6 @@
 import type { AnyNode } from "acorn";
 import type { Parameter } from "../program.js";
-import { isModuleObject } from "./rewrites.js";
+import { isModuleObject, POWER_HELPER } from "./rewrites.js";
 import type { Source } from "./source.js";
 import {
   assign,
@@ -39,7 +39,7 @@ interface Variable {
   holds?: Entity | { readonly local: number; readonly type: ValueType };
 }
 
-const BUILTINS = new Set(["Math", "Atomics", "Number", "BigInt", "Boolean", "isNaN", "isFinite"]);
+const BUILTINS = new Set(["Math", "Atomics", "Number", "BigInt", "Boolean", "isNaN", "isFinite", POWER_HELPER]);
 
 function namesIn(pattern: AnyNode | null): string[] {
   if (pattern?.type === "Identifier") return [pattern.name];
@@ -140,6 +140,8 @@ export class Names {
     if (routine) return { entity: "routine", name: routine };
     if (name === "NaN" || name === "Infinity") return constant(Number(name));
     if (name === "undefined") this.source.refuse(site, "Kernels have no undefined. Use a number such as NaN or -1.");
-    return BUILTINS.has(name) ? { entity: "builtin", path: name } : this.constantNamed(name, site);
+    return BUILTINS.has(name)
+      ? { entity: "builtin", path: name === POWER_HELPER ? "Math.pow" : name }
+      : this.constantNamed(name, site);
   }
 }

@@ -18,6 +18,9 @@ export function isListHelper(name: string): boolean {
   return /^(__read|_slicedToArray|_sliced_to_array)$/.test(name);
 }
 
+/** What esbuild writes for `**` on an old target. */
+export const POWER_HELPER = "__pow";
+
 /** The objects through which tsc, esbuild and Vite reach a name that the source imported or exported. */
 export function isModuleObject(name: string): boolean {
   return /^(exports|\w+_\d+|import_\w+|__vi\w*_import_\d+__)$/.test(name);

@@ -12,14 +12,17 @@ export function childrenOf(node: AnyNode): AnyNode[] {
     .filter((child) => typeof child?.type === "string");
 }
 
+const isStackOverflow = (error: unknown) => /stack/i.test(String(error));
+
 function parseFunction(text: string): AnyNode {
   const options = { ecmaVersion: "latest" } as const;
   try {
     const node = parseExpressionAt(text, 0, options);
     if (node.end === text.length) return node;
-  } catch {
-    // A method, `name(args) { ... }`, is not an expression by itself.
+  } catch (error) {
+    if (isStackOverflow(error)) throw error;
   }
+  // A method, `name(args) { ... }`, is not an expression by itself.
   return parseExpressionAt(`function ${text}`, 0, options);
 }
 
@@ -59,7 +62,7 @@ export class Source {
     try {
       return parseFunction(this.text);
     } catch (error) {
-      if (/stack/i.test(String(error))) this.refuseDepth(undefined);
+      if (isStackOverflow(error)) this.refuseDepth(undefined);
       return this.refuse(
         { start: 0, end: this.text.length },
         "Its source cannot be read. Pass an arrow function or a function expression, not a bound or built-in one.",

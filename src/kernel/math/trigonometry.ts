@@ -110,7 +110,8 @@ export function atan2(y: number, x: number): number {
   const run = Math.abs(x);
   // 0 / 0 and ∞ / ∞ still have an angle.
   const angle = atan(rise === run ? Math.sign(rise) : rise / run);
-  const turned = x < 0 || 1 / x < 0 ? Math.PI - (angle - quarterTurnsLow(2)) : angle;
+  const leftward = (x < 0 || 1 / x < 0) && angle < Math.PI / 2;
+  const turned = leftward ? Math.PI - (angle - quarterTurnsLow(2)) : angle;
   return y < 0 || 1 / y < 0 ? -turned : turned;
 }
 

@@ -1,5 +1,5 @@
 import { type Body, contains, type Expression } from "../language/tree.js";
-import type { RegisterType, Value } from "./assembly.js";
+import type { RegisterType } from "./assembly.js";
 import { Evaluator } from "./evaluator.js";
 
 const COSTLY_OPERATORS = new Set(["/", "%", "sqrt", "twoOverPiDigit"]);
@@ -17,8 +17,9 @@ export function isHarmless(node: Expression): boolean {
 export abstract class Branching extends Evaluator {
   private readonly ends = new Map<number, string>();
 
-  protected assign({ type, register: local }: Value, register: string): void {
-    this.asm.emit(`mov.${type}`, local, register);
+  protected assign(local: number, register: string): void {
+    const target = this.local(local);
+    this.asm.emit(`mov.${target.type}`, target.register, register);
   }
 
   protected branch(test: string, yes: () => void, no: () => void): void {

@@ -1,7 +1,7 @@
 import type { Facts } from "../analysis/analyze.js";
 import { arrayAt, type Expression, type ExpressionOf } from "../language/tree.js";
 import { missCode } from "../program.js";
-import { mirrors, owned, periodOf, readable } from "../slots.js";
+import { owned, periodOf, readable } from "../slots.js";
 import { literal, type RegisterType, type Value } from "./assembly.js";
 import { Branching, isHarmless } from "./branching.js";
 import type { Input } from "./evaluator.js";
@@ -56,30 +56,20 @@ export class Careful extends Branching {
     const { asm, frame } = this;
     const { array } = node;
     const position = frame.position(this.value(node.operands[0], true));
-    const [address, found] = [frame.address(array, position, readable(array)), asm.label()];
-    const outside = asm.outOfLine(() => {
-      for (const direction of frame.form.windowed ? ["sub", "add"] : []) {
-        const period = frame.parameter("i64", periodOf(array)).register;
-        const twin = { ...position, index: asm.compute("s64", direction, asm.convert(position.index, "s64"), period) };
-        asm.emit("mov.s64", address, frame.address(array, twin, readable(array)));
-        asm.emit(`@${frame.inside(twin, readable(array))} bra`, found);
-      }
-      this.miss(array, false, position);
-    });
-    asm.emit(`@!${frame.inside(position, readable(array))} bra`, outside);
-    asm.place(found);
-    return frame.load(array, address, "");
+    const { address, inside } = frame.reach(array, position, readable(array), periodOf(array));
+    asm.emit(
+      `@!${inside} bra`,
+      asm.outOfLine(() => this.miss(array, false, position)),
+    );
+    return frame.load(array, address);
   }
 
   protected store(node: ExpressionOf<"store">): void {
     const { frame } = this;
     const { array } = node;
     const { position, address, element } = this.checkedWrite(node);
-    frame.store(array, address, element, "");
-    if (!frame.form.windowed || arrayAt(frame.procedure, array).kind !== "writes") return;
-    for (const mirror of mirrors(array)) {
-      frame.store(array, frame.address(array, position, mirror), element, `@${frame.inside(position, mirror)} `);
-    }
+    frame.store(array, address, element);
+    for (const copy of frame.copies(array, position)) frame.store(array, copy.address, element, copy.inside);
   }
 
   protected atomic(node: ExpressionOf<"atomic">): Value {
@@ -103,8 +93,9 @@ export class Careful extends Branching {
     const position = frame.position(this.value(index, true));
     const element = frame.element(array, value, this);
     const outside = asm.outOfLine(() => this.miss(array, true, position));
-    asm.emit(`@!${frame.inside(position, owned(array))} bra`, outside);
-    return { position, element, address: frame.address(array, position, owned(array)) };
+    const { address, inside } = frame.reach(array, position, owned(array));
+    asm.emit(`@!${inside} bra`, outside);
+    return { position, element, address };
   }
 
   private miss(array: number, writing: boolean, { given }: Position): void {

@@ -5,7 +5,8 @@ import { Assembly, literal, type Value } from "./assembly.js";
 import { Careful } from "./careful.js";
 import { type Form, Frame } from "./frame.js";
 import { definitionsFor } from "./routines.js";
-import { Speculative } from "./speculative.js";
+import { Border, Interior } from "./speculative.js";
+import { Stages } from "./stages.js";
 
 export const ENTRY = "gpuferry_kernel";
 export const THREADS_PER_BLOCK = 256;
@@ -58,44 +59,54 @@ function indicesOf(frame: Frame, item: Value): Value[] {
   return [asm.compute(type, "add", rest.register, frame.size("plan.firstRow").register), ...indices];
 }
 
-function writeLanes(frame: Frame, facts: Facts): void {
+function itemOfLane({ asm }: Frame, first: Value, lane: number): Value {
+  return asm.compute(first.type, "add", first.register, lane * THREADS_PER_BLOCK);
+}
+
+function isItem(frame: Frame, item: Value): string {
+  return frame.asm.compare("lt", item.type, item.register, frame.size("items").register);
+}
+
+/** Runs all of a thread's lanes together and returns, or else does nothing and carries on. */
+function writeTogether(frame: Frame, facts: Facts, first: Value, Lane: typeof Interior | typeof Border): void {
+  const { asm, procedure, form, slots } = frame;
+  const stages = new Stages(asm);
+  const staged = new Frame(stages, procedure, form, slots);
+  if (Lane === Interior) stages.require(isItem(staged, itemOfLane(staged, first, form.lanes - 1)));
+  const lanes = Array.from({ length: form.lanes }, (_, k) => {
+    const item = itemOfLane(staged, first, k);
+    const exists = Lane === Interior ? stages.logic("mov", 1) : isItem(staged, item);
+    const lane = new Lane(staged, facts, indicesOf(staged, item), exists);
+    lane.run(procedure.body);
+    return lane;
+  });
+  const otherwise = asm.label();
+  stages.flush(otherwise);
+  for (const lane of lanes) lane.commit(frame);
+  asm.emit("ret");
+  asm.place(otherwise);
+}
+
+function writeInTurn(frame: Frame, facts: Facts, first: Value): void {
   const { asm, form, procedure } = frame;
-  const first = firstItem(frame);
-  const { type } = first;
-  const lane = (k: number) => asm.compute(type, "add", first.register, k * THREADS_PER_BLOCK);
-  const isPastEnd = (item: Value) => asm.compare("ge", type, item.register, frame.size("items").register);
-  const [careful, next, done, end] = [asm.label(), asm.label(), asm.label(), asm.label()];
-
-  if (form.lanes > 1) {
-    asm.emit(`@${isPastEnd(lane(form.lanes - 1))} bra`, careful);
-    const lanes = Array.from(
-      { length: form.lanes },
-      (_, k) => new Speculative(frame, facts, indicesOf(frame, lane(k))),
-    );
-    for (const speculative of lanes) speculative.run(procedure.body);
-    asm.emit(`@${lanes.map(({ troubled }) => troubled).reduce((a, b) => asm.logic("or", a, b))} bra`, careful);
-    for (const speculative of lanes) speculative.commit();
-    asm.emit("bra", end);
-    asm.place(careful);
-  }
-
-  const item = lane(0);
+  const [item, next, done] = [itemOfLane(frame, first, 0), asm.label(), asm.label()];
   asm.place(next);
   if (form.lanes > 1) asm.emit(".pragma", '"nounroll"');
-  asm.emit(`@${isPastEnd(item)} bra`, end);
+  asm.emit(`@!${isItem(frame, item)} ret`);
   new Careful(frame, facts, indicesOf(frame, item), done).run(procedure.body);
   asm.place(done);
-  if (form.lanes > 1) {
-    asm.emit(`add.${type}`, item.register, item.register, THREADS_PER_BLOCK);
-    asm.emit(`@${asm.compare("lt", type, item.register, lane(form.lanes).register)} bra`, next);
-  }
-  asm.place(end);
+  if (form.lanes === 1) return;
+  asm.emit(`add.${item.type}`, item.register, item.register, THREADS_PER_BLOCK);
+  asm.emit(`@${asm.compare("lt", item.type, item.register, itemOfLane(frame, first, form.lanes).register)} bra`, next);
 }
 
 /** A whole PTX module. It uses nothing newer than sm_50, and the driver compiles it for the GPU at hand. */
 export function writeModule(procedure: Procedure, facts: Facts, form: Form, slots: Slots): string {
   const asm = new Assembly();
-  writeLanes(new Frame(asm, procedure, form, slots), facts);
+  const frame = new Frame(asm, procedure, form, slots);
+  const first = firstItem(frame);
+  for (const Lane of form.lanes > 1 ? [Interior, Border] : []) writeTogether(frame, facts, first, Lane);
+  writeInTurn(frame, facts, first);
   const parameters = slots.types.map((type, k) => `.param .${type.replace("i", "s")} p${k}`);
   const entry = asm.text(`.visible .entry ${ENTRY}(${parameters.join(", ")})\n.maxntid ${THREADS_PER_BLOCK}, 1, 1`);
   return `${[".version 6.0\n.target sm_50\n.address_size 64", ...definitionsFor(asm.callees), entry].join("\n\n")}\n`;

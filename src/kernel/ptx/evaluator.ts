@@ -6,13 +6,15 @@ export type Input = ExpressionOf<"index" | "extent" | "scalar">;
 
 /** Emits one run of a procedure. How to branch and how to reach memory are left to a subclass. */
 export abstract class Evaluator extends Operations {
-  private readonly locals = new Map<number, Value>();
+  protected readonly locals = new Map<number, Value>();
+  /** The predicates that are constants. */
+  private readonly truths = new Map<string, boolean>();
 
   protected abstract input(node: Input): Value;
   protected abstract load(node: ExpressionOf<"load">): Value;
   protected abstract store(node: ExpressionOf<"store">): void;
   protected abstract atomic(node: ExpressionOf<"atomic">): Value;
-  protected abstract assign(local: Value, register: string): void;
+  protected abstract assign(local: number, register: string): void;
   /** Emits both arms, of which only one takes effect. */
   protected abstract branch(test: string, yes: () => void, no: () => void): void;
   /** A choice's result, in a register of `type`. `arm` emits one alternative. */
@@ -46,6 +48,9 @@ export abstract class Evaluator extends Operations {
 
   value(node: Expression, anyZero: boolean): Value {
     const { asm } = this;
+    if (node.type === "boolean" && (node.kind === "operation" || node.kind === "choice")) {
+      return asm.compute("s32", "selp", 1, 0, this.test(node));
+    }
     const type = typeFor(this.facts.of(node), anyZero);
     switch (node.kind) {
       case "constant":
@@ -71,9 +76,7 @@ export abstract class Evaluator extends Operations {
       case "sequence":
         return this.value(this.lastStep(node), anyZero);
       case "operation":
-        return node.type === "boolean"
-          ? asm.compute("s32", "selp", 1, 0, this.test(node))
-          : this.operation(node, anyZero);
+        return this.operation(node, anyZero);
       default:
         return this.input(node as Input);
     }
@@ -89,7 +92,7 @@ export abstract class Evaluator extends Operations {
 
   /** A predicate for whether it is truthy. */
   protected test(node: Expression): string {
-    if (node.kind === "constant") return this.asm.logic("mov", node.value ? 1 : 0);
+    if (node.kind === "constant") return this.truth(Boolean(node.value));
     if (node.kind === "choice") return this.choose(node, "pred", (alternative) => this.test(alternative));
     if (node.kind === "sequence") return this.test(this.lastStep(node));
     if (node.kind === "operation" && node.operator === "!") return this.asm.logic("not", this.test(node.operands[0]));
@@ -101,8 +104,7 @@ export abstract class Evaluator extends Operations {
   protected effect(node: Expression): void {
     const [first, second, third] = node.operands;
     if (node.kind === "assign") {
-      const local = this.local(node.local);
-      this.assign(local, this.held(first, local.type));
+      this.assign(node.local, this.held(first, this.local(node.local).type));
     } else if (node.kind === "store") {
       this.store(node);
     } else if (node.kind === "choice") {
@@ -118,9 +120,17 @@ export abstract class Evaluator extends Operations {
     }
   }
 
+  protected truth(value: boolean): string {
+    const register = this.asm.logic("mov", Number(value));
+    this.truths.set(register, value);
+    return register;
+  }
+
   protected select(type: RegisterType, test: string, yes: string, no: string): string {
     const { asm } = this;
     if (type !== "pred") return asm.compute(type, "selp", yes, no, test).register;
+    if (this.truths.get(yes) === true) return asm.logic("or", test, no);
+    if (this.truths.get(no) === false) return asm.logic("and", test, yes);
     return asm.logic("or", asm.logic("and", test, yes), asm.logic("and", asm.logic("not", test), no));
   }
 

@@ -1,7 +1,7 @@
 import type { ParameterType } from "../../driver/command.js";
 import { arrayAt, type Expression, elementType, isBig, type Procedure } from "../language/tree.js";
 import type { ScalarParameter } from "../program.js";
-import type { Slots, Stretch } from "../slots.js";
+import { mirrors, type Slots, type Stretch } from "../slots.js";
 import { type Assembly, type Held, isInteger, type Value } from "./assembly.js";
 import type { Evaluator, Input } from "./evaluator.js";
 import { toClampedByte } from "./numbers.js";
@@ -11,9 +11,11 @@ export interface Form {
   readonly axes: number;
   /** Some array is a shard: it starts past element 0, is periodic or has mirrors. */
   readonly windowed: boolean;
+  /** Some array is periodic. */
+  readonly periodic: boolean;
   /** The number of items, or some bound, needs more than 31 bits. */
   readonly wide: boolean;
-  /** How many indices a thread runs. */
+  /** How many indices a thread runs. More than one needs `canSpeculate`. */
   readonly lanes: number;
 }
 
@@ -26,15 +28,23 @@ export interface Position {
   readonly whole: string | undefined;
 }
 
+/** An element's address, and a predicate for whether it may be used. */
+export interface Reach {
+  readonly address: string;
+  readonly inside: string;
+}
+
 const HELD: Record<ParameterType, Held> = { i32: "s32", u32: "s64", i64: "s64", u64: "s64", f32: "f32", f64: "f64" };
 
+const onlyIf = (condition: string | undefined) => (condition ? `@${condition} ` : "");
+
 /** What a kernel's code takes from its launch: indices, scalars, and the elements of its arrays. */
-export class Frame {
+export class Frame<A extends Assembly = Assembly> {
   constructor(
-    readonly asm: Assembly,
+    readonly asm: A,
     readonly procedure: Procedure,
     readonly form: Form,
-    private readonly slots: Slots,
+    readonly slots: Slots,
   ) {}
 
   parameter(type: ParameterType, expression: string): Value {
@@ -64,30 +74,40 @@ export class Frame {
     };
   }
 
-  /** A predicate. One unsigned comparison checks both ends. */
-  inside({ index, whole }: Position, stretch: Stretch): string {
-    const { asm } = this;
-    const type = this.form.wide ? "s64" : index.type;
+  /** With a `period`, an index before or after the stretch is moved towards it by that much. */
+  reach(array: number, { index, whole }: Position, stretch: Stretch, period?: string): Reach {
+    const { asm, form } = this;
+    const type = form.wide ? "s64" : index.type;
     const bound = (expression: string) => asm.convert(this.size(expression), type);
-    const at = asm.convert(index, type);
-    const offset = this.form.windowed ? asm.compute(type, "sub", at, bound(stretch.begin)).register : at;
-    const within = asm.compare("lt", type.replace("s", "u"), offset, bound(stretch.count));
-    return whole ? asm.logic("and", within, whole) : within;
-  }
-
-  address(array: number, { index }: Position, stretch: Stretch): string {
+    const compute = (opcode: string, ...operands: string[]) => asm.compute(type, opcode, ...operands).register;
+    // One unsigned comparison checks both ends.
+    const within = (offset: string) => asm.compare("lt", type.replace("s", "u"), offset, bound(stretch.count));
+    let offset = asm.convert(index, type);
+    if (form.windowed) offset = compute("sub", offset, bound(stretch.begin));
+    if (period && form.periodic) {
+      const step = compute("selp", bound(period), compute("neg", bound(period)), asm.compare("lt", type, offset, 0));
+      offset = compute("selp", offset, compute("add", offset, step), within(offset));
+    }
     const bytes = arrayAt(this.procedure, array).dtype.BYTES_PER_ELEMENT;
-    const opcode = index.type === "s32" ? "mad.wide.s32" : "mad.lo.s64";
-    return this.asm.make("s64", opcode, index.register, bytes, this.parameter("i64", stretch.origin).register);
+    const start = this.parameter("i64", `${stretch.origin} + ${stretch.begin} * ${bytes}`);
+    const distance = asm.make("s64", type === "s32" ? "mul.wide.u32" : "mul.lo.s64", offset, bytes);
+    const address = asm.compute("s64", "add", start.register, distance).register;
+    return { address, inside: whole ? asm.logic("and", within(offset), whole) : within(offset) };
   }
 
-  /** `guard` is "" or a predicate such as "@%p1 ". Nothing writes a `reads` array while the kernel runs. */
-  load(array: number, address: string, guard: string): Value {
+  /** Where else a store may have to go. */
+  copies(array: number, position: Position): Reach[] {
+    const mirrored = this.form.windowed && arrayAt(this.procedure, array).kind === "writes";
+    return mirrored ? mirrors(array).map((mirror) => this.reach(array, position, mirror)) : [];
+  }
+
+  /** Nothing writes a `reads` array while the kernel runs, so it can come through the read-only cache. */
+  load(array: number, address: string, condition?: string): Value {
     const { kind, dtype } = arrayAt(this.procedure, array);
     const stored = this.storedType(array);
     const type =
       stored[0] === "f" ? (stored as Held) : stored === "u32" || dtype.BYTES_PER_ELEMENT === 8 ? "s64" : "s32";
-    const opcode = `${guard}ld.global${kind === "reads" ? ".nc" : ""}.${stored}`;
+    const opcode = `${onlyIf(condition)}ld.global${kind === "reads" ? ".nc" : ""}.${stored}`;
     return { type, register: this.asm.make(type, opcode, `[${address}]`) };
   }
 
@@ -100,8 +120,8 @@ export class Frame {
     return isBig(elementType(dtype)) ? evaluator.held(value, "s64") : evaluator.bits(value);
   }
 
-  store(array: number, address: string, element: string, guard: string): void {
-    this.asm.emit(`${guard}st.global.${this.storedType(array)}`, `[${address}]`, element);
+  store(array: number, address: string, element: string, condition?: string): void {
+    this.asm.emit(`${onlyIf(condition)}st.global.${this.storedType(array)}`, `[${address}]`, element);
   }
 
   private storedType(array: number): string {

@@ -176,10 +176,7 @@ export abstract class Operations {
       );
     const plain = isInteger(typeFor(this.facts.of(node), anyZero));
     if (plain && isIntegerIn(both, UINT32)) {
-      return this.fromUnsigned(
-        node,
-        asm.make("s32", "rem.u32", ...node.operands.map((operand) => this.bits(operand))),
-      );
+      return this.fromUnsigned(node, asm.make("s32", "rem.u32", ...node.operands.map((operand) => this.bits(operand))));
     }
     // PTX leaves the remainder of negative numbers, and that by 0, to the machine.
     const type = both.min > INT32.min ? typeFor(both, true) : "s64";

@@ -1,4 +1,5 @@
 import type { Facts } from "../analysis/analyze.js";
+import { isIntegerIn, SAFE_INTEGERS } from "../analysis/range.js";
 import {
   type Body,
   type Expression,
@@ -7,47 +8,58 @@ import {
   type Procedure,
   statementsOf,
 } from "../language/tree.js";
-import { owned, readable, type Stretch, unmirrored } from "../slots.js";
+import { owned, periodOf, readable, unmirrored } from "../slots.js";
 import type { RegisterType, Value } from "./assembly.js";
 import { Evaluator, type Input } from "./evaluator.js";
-import type { Frame } from "./frame.js";
+import type { Frame, Position } from "./frame.js";
+import type { Stages } from "./stages.js";
 
 /** Larger kernels keep enough work in flight with one index a thread. */
 const MAX_EXPRESSIONS = 250;
 
 /** Whether a kernel is small and straight, and would not notice its stores being left to the end. */
-export function canSpeculate({ body }: Procedure): boolean {
+export function canSpeculate({ body }: Procedure, facts: Facts): boolean {
   const expressions = expressionsOf(body);
   if (expressions.length > MAX_EXPRESSIONS || statementsOf(body).some(({ kind }) => kind === "loop")) return false;
   const written = new Set<number>();
   return expressions.every((node) => {
     if (node.kind === "store") written.add(node.array);
-    return node.kind === "load" ? !written.has(node.array) : node.kind !== "call" && node.kind !== "atomic";
+    if (node.kind === "load") return !written.has(node.array);
+    if (node.kind !== "operation") return node.kind !== "call" && node.kind !== "atomic";
+    // The remainder of anything but integers is a call.
+    return node.operator !== "%" || node.operands.every((operand) => isIntegerIn(facts.of(operand), SAFE_INTEGERS));
   });
 }
 
 /**
- * Runs one index with predicates in place of jumps, and with no effect until `commit`. Several of these in a row are
- * one basic block, so all their loads are in flight at once. An access that is at all unusual only sets `troubled`,
- * and the thread starts again on the careful path.
+ * Runs one index without jumps, and with no effect until `commit`: it computes both arms of every branch, and selects.
+ * So the loads of several indices can be in flight at once. What an access cannot handle fails a condition of the
+ * stages, and the thread starts again with code that handles more.
  */
-export class Speculative extends Evaluator {
-  troubled = this.asm.logic("mov", 0);
+export abstract class Speculative extends Evaluator {
   /** Whether control would be here. */
-  private active = this.asm.logic("mov", 1);
+  protected active: string;
+  private readonly assigned = new Set<number>();
   private readonly exited = new Map<number, string>();
-  private readonly stores: (() => void)[] = [];
+  private readonly stores: { array: number; address: string; element: string; condition: string }[] = [];
 
+  /** `exists` is a predicate for this index being one of the launch's. */
   constructor(
-    private readonly frame: Frame,
+    protected readonly frame: Frame<Stages>,
     facts: Facts,
     private readonly indices: readonly Value[],
+    private readonly exists: string,
   ) {
     super(frame.asm, facts);
+    this.active = exists;
   }
 
-  commit(): void {
-    for (const store of this.stores) store();
+  protected abstract read(array: number, position: Position): Value;
+  /** Each address to store at, with the predicate for doing so. */
+  protected abstract destinations(array: number, position: Position): { address: string; condition: string }[];
+
+  commit(frame: Frame): void {
+    for (const { array, address, element, condition } of this.stores) frame.store(array, address, element, condition);
   }
 
   protected input(node: Input): Value {
@@ -55,28 +67,20 @@ export class Speculative extends Evaluator {
   }
 
   protected load({ array, operands: [index] }: ExpressionOf<"load">): Value {
-    const { address, inside } = this.access(array, this.value(index, true), readable(array));
-    return this.frame.load(array, address, `@${this.asm.logic("and", this.active, inside)} `);
+    return this.read(array, this.frame.position(this.value(index, true)));
   }
 
   protected store({ array, operands: [index, value] }: ExpressionOf<"store">): void {
-    const { frame } = this;
-    const [given, element] = [this.value(index, true), frame.element(array, value, this)];
-    const { address } = this.access(array, given, frame.form.windowed ? unmirrored(array) : owned(array));
-    const { active } = this;
-    this.stores.push(() => frame.store(array, address, element, `@${active} `));
+    const position = this.frame.position(this.value(index, true));
+    const element = this.frame.element(array, value, this);
+    for (const destination of this.destinations(array, position)) this.stores.push({ array, element, ...destination });
   }
 
-  private access(array: number, given: Value, stretch: Stretch): { address: string; inside: string } {
-    const { asm, frame } = this;
-    const position = frame.position(given);
-    const inside = frame.inside(position, stretch);
-    this.troubled = asm.logic("or", this.troubled, asm.logic("and", this.active, asm.logic("not", inside)));
-    return { address: frame.address(array, position, stretch), inside };
-  }
-
-  protected assign({ type, register: local }: Value, register: string): void {
-    this.asm.emit(`@${this.active} mov.${type}`, local, register);
+  protected assign(local: number, register: string): void {
+    const { type, register: old } = this.local(local);
+    const replaces = this.active === this.exists || !this.assigned.has(local);
+    this.locals.set(local, { type, register: replaces ? register : this.select(type, this.active, register, old) });
+    this.assigned.add(local);
   }
 
   protected branch(test: string, yes: () => void, no: () => void): void {
@@ -113,7 +117,7 @@ export class Speculative extends Evaluator {
 
   protected exit(label: number): void {
     this.exited.set(label, this.activeOrExited(label));
-    this.active = this.asm.logic("mov", 0);
+    this.active = this.truth(false);
   }
 
   private activeOrExited(label: number): string {
@@ -127,5 +131,45 @@ export class Speculative extends Evaluator {
 
   protected loop(): never {
     throw new Error("canSpeculate admits no loops");
+  }
+}
+
+/** The fewest instructions: every access, taken or not, must be inside its array and need no mirror. */
+export class Interior extends Speculative {
+  protected read(array: number, position: Position): Value {
+    const { address, inside } = this.frame.reach(array, position, readable(array));
+    this.frame.asm.require(inside);
+    return this.frame.load(array, address);
+  }
+
+  protected destinations(array: number, position: Position) {
+    const { frame } = this;
+    const { address, inside } = frame.reach(array, position, frame.form.windowed ? unmirrored(array) : owned(array));
+    frame.asm.require(inside);
+    return [{ address, condition: this.active }];
+  }
+}
+
+/** Handles everything but a miss: accesses that are not taken, periodic wrap, and mirrors. */
+export class Border extends Speculative {
+  protected read(array: number, position: Position): Value {
+    const { address, inside } = this.frame.reach(array, position, readable(array), periodOf(array));
+    this.requireIfActive(inside);
+    return this.frame.load(array, address, inside);
+  }
+
+  protected destinations(array: number, position: Position) {
+    const { asm, frame, active } = this;
+    const own = frame.reach(array, position, owned(array));
+    this.requireIfActive(own.inside);
+    const copies = frame.copies(array, position);
+    return [
+      { address: own.address, condition: active },
+      ...copies.map(({ address, inside }) => ({ address, condition: asm.logic("and", active, inside) })),
+    ];
+  }
+
+  private requireIfActive(condition: string): void {
+    this.frame.asm.require(this.asm.logic("or", condition, this.asm.logic("not", this.active)));
   }
 }
