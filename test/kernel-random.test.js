@@ -1,0 +1,30 @@
+import { test } from "node:test";
+import { inspect } from "node:util";
+import fc from "fast-check";
+import { kernel } from "gpuferry";
+import { bindDirectly } from "./support/kernel-direct.js";
+import { assertSame, copyOf, onEachEngine, plainLoop } from "./support/kernel-engines.js";
+import { COUNT, randomKernel } from "./support/kernel-random.js";
+
+const numRuns = Number(process.env.KERNEL_RUNS ?? 80);
+
+onEachEngine((engine) => {
+  // Larger extents get other code on a GPU: several indices to a thread, and 64-bit indices.
+  const extents = engine.runsPtx ? [COUNT, 2 ** 22, 2 ** 31 + 5] : [COUNT];
+  for (const [seed, precision] of ["f64", "f32"].entries()) {
+    test(`random kernels in ${precision} equal the plain loop`, async () => {
+      const agrees = async (kernelSeed, extent) => {
+        const { signature, fn, reference, args } = randomKernel(kernelSeed, precision);
+        const compiled = kernel(signature, fn, { precision });
+        const actual = copyOf(args);
+        await engine.run(compiled, extent, actual, COUNT);
+        assertSame(actual, plainLoop(reference, COUNT, args), () => {
+          const ptx = engine.runsPtx ? bindDirectly(compiled, "cuda", [extent], args).launch.image.code() : "";
+          return `\n${fn}\n${inspect(args)}\n${ptx}`;
+        });
+      };
+      const property = fc.asyncProperty(fc.nat(), fc.constantFrom(...extents), agrees);
+      await fc.assert(property, { seed, numRuns, unbiased: true, endOnFailure: true, includeErrorInReport: true });
+    });
+  }
+});
