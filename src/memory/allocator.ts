@@ -77,7 +77,7 @@ export class Allocator {
   /** Gives a block up, in program order: work already queued on it goes ahead. */
   release(block: Block): void {
     if (!this.blocks.has(block)) return;
-    block.watches = undefined;
+    block.history.watches = undefined;
     const cache = this.blocks.get(block);
     if (!cache || block.bytes > cache.limit) this.freeAfterUse(block);
     else if (this.mustRestFirst(block)) this.work.afterUse(block, () => this.cache(block, cache));

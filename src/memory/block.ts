@@ -1,16 +1,9 @@
 import type { Context, Region, RegionOwner } from "../driver/command.js";
-import { History } from "./history.js";
+import { History, type Range, type Segment } from "./history.js";
 import type { Place } from "./place.js";
 
 /** "borrowed" is the caller's JavaScript memory. Devices reach only the first two. */
 export type BlockKind = "device" | "pinned" | "borrowed" | "file";
-
-/** Learns of every write to a range, in program order. */
-export interface Watch {
-  readonly begin: number;
-  readonly end: number;
-  stale: boolean;
-}
 
 export interface BlockSource {
   readonly kind: BlockKind;
@@ -40,7 +33,6 @@ export class Block {
   readonly writeCombined: boolean;
   readonly history: History;
   readonly free: (() => void) | undefined;
-  watches: Watch[] | undefined = undefined;
   /** JavaScript holds a view of it that cannot be taken back, so it is never reused or freed. */
   aliased = false;
   /** How many queued callbacks are to be lent a view of it. */
@@ -64,8 +56,12 @@ export class Block {
 }
 
 /** A range of bytes in a block. */
-export class Span implements Region {
+export class Span implements Region, Range {
   readonly address: number;
+  // The block's own, repeated so that a call with a thousand spans need not visit their blocks.
+  readonly history: History;
+  readonly place: Place | undefined;
+  segment: Segment | undefined = undefined;
 
   constructor(
     readonly block: Block,
@@ -74,6 +70,8 @@ export class Span implements Region {
     readonly owner: RegionOwner | undefined,
   ) {
     this.address = block.address + offset;
+    this.history = block.history;
+    this.place = block.place;
   }
 
   get end(): number {
@@ -89,7 +87,7 @@ export class Span implements Region {
   }
 
   overlaps(other: Span): boolean {
-    return this.block.history === other.block.history && this.offset < other.end && other.offset < this.end;
+    return this.history === other.history && this.offset < other.end && other.offset < this.end;
   }
 
   contains(other: Span): boolean {

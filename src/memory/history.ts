@@ -13,50 +13,68 @@ export interface Accessor {
   readonly sequence: number;
 }
 
-/** The bytes from `begin` up to the next segment. */
-interface Segment {
+/** The bytes from `begin` up to the next segment. One whose range changes is ended, and a new one takes its place. */
+export interface Segment {
   readonly begin: number;
+  ended: boolean;
   writer: Accessor | undefined;
   /** Since that write. */
   readers: Accessor[] | undefined;
+}
+
+/** Learns of every write to a range, in program order. */
+export interface Watch {
+  readonly begin: number;
+  readonly end: number;
+  stale: boolean;
+}
+
+/** A range, and room for a history to note which segment is just that range: most are used again and again. */
+export interface Range {
+  readonly offset: number;
+  readonly end: number;
+  segment: Segment | undefined;
 }
 
 const FEW = 8;
 
 /** Who last wrote, and who has since read, each byte range of a block. */
 export class History {
-  private segments: Segment[] = [{ begin: 0, writer: undefined, readers: undefined }];
+  private segments: Segment[] = [{ begin: 0, ended: false, writer: undefined, readers: undefined }];
   /** Counts down the segments visited, so that tidying costs a constant share of the work. */
   private visitsUntilTidy = FEW;
   damage: Damage | undefined = undefined;
+  watches: Watch[] | undefined = undefined;
   /** For `findIndependentRuns` alone: the last batch to touch the block, and how far that has got. */
   batch = 0;
   touchedUpTo = 0;
   writtenUpTo = 0;
 
-  read(begin: number, end: number, reader: Accessor): void {
-    const first = this.cutAt(begin);
-    const stop = this.cutAt(end);
-    for (let index = first; index < stop; index++) {
-      const segment = this.segments[index];
-      follow(reader, segment.writer);
-      addReader(segment, reader);
+  read(range: Range, reader: Accessor): void {
+    if (range.segment?.ended === false) {
+      readSegment(range.segment, reader);
+      return;
     }
+    const first = this.cutAt(range.offset);
+    const stop = this.cutAt(range.end);
+    for (let index = first; index < stop; index++) readSegment(this.segments[index], reader);
+    range.segment = stop === first + 1 ? this.segments[first] : undefined;
     this.count(stop - first);
   }
 
-  write(begin: number, end: number, writer: Accessor): void {
-    const first = this.cutAt(begin);
-    const stop = this.cutAt(end);
-    for (let index = first; index < stop; index++) {
-      const segment = this.segments[index];
-      follow(writer, segment.writer);
-      if (segment.readers) for (const reader of segment.readers) follow(writer, reader);
+  write(range: Range, writer: Accessor): void {
+    if (range.segment?.ended === false) {
+      writeSegment(range.segment, writer);
+      return;
     }
-    const merged = this.segments[first];
-    merged.writer = writer;
-    merged.readers = undefined;
-    if (stop > first + 1) this.segments.splice(first + 1, stop - first - 1);
+    const first = this.cutAt(range.offset);
+    const stop = this.cutAt(range.end);
+    for (let index = first; index < stop; index++) writeSegment(this.segments[index], writer);
+    if (stop > first + 1) {
+      for (const joined of this.segments.splice(first + 1, stop - first - 1)) joined.ended = true;
+      this.segments[first] = renew(this.segments[first]);
+    }
+    range.segment = this.segments[first];
     this.count(1);
   }
 
@@ -78,7 +96,8 @@ export class History {
     }
     const { begin, writer, readers } = segments[low];
     if (begin === offset) return low;
-    const rest = { begin: offset, writer, readers: readers?.slice() };
+    const rest = { begin: offset, ended: false, writer, readers: readers?.slice() };
+    segments[low] = renew(segments[low]);
     if (low + 1 === segments.length) segments.push(rest);
     else segments.splice(low + 1, 0, rest);
     return low + 1;
@@ -96,11 +115,34 @@ export class History {
     for (const segment of this.segments) {
       if (segment.writer?.retired) segment.writer = undefined;
       if (segment.readers) segment.readers = readersThatMatter(segment.readers);
-      if (kept.length === 0 || !saySame(kept[kept.length - 1], segment)) kept.push(segment);
+      const last = kept.length - 1;
+      if (last >= 0 && saySame(kept[last], segment)) {
+        kept[last] = renew(kept[last]);
+        segment.ended = true;
+      } else {
+        kept.push(segment);
+      }
     }
     this.segments = kept;
     this.visitsUntilTidy = 2 * kept.length + 4 * FEW;
   }
+}
+
+function renew(segment: Segment): Segment {
+  segment.ended = true;
+  return { begin: segment.begin, ended: false, writer: segment.writer, readers: segment.readers };
+}
+
+function readSegment(segment: Segment, reader: Accessor): void {
+  follow(reader, segment.writer);
+  addReader(segment, reader);
+}
+
+function writeSegment(segment: Segment, writer: Accessor): void {
+  follow(writer, segment.writer);
+  if (segment.readers) for (const reader of segment.readers) follow(writer, reader);
+  segment.writer = writer;
+  segment.readers = undefined;
 }
 
 function follow(later: Accessor, earlier: Accessor | undefined): void {

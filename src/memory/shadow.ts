@@ -1,5 +1,5 @@
 import type { Span } from "./block.js";
-import { type Accessor, History } from "./history.js";
+import { type Accessor, History, type Range } from "./history.js";
 
 export interface ShadowAccessor extends Accessor {
   readonly after: ShadowAccessor[];
@@ -21,8 +21,8 @@ export class Shadow {
       queue: undefined,
       sequence: 0,
     };
-    for (const span of reads) this.historyOf(span).read(span.offset, span.end, accessor);
-    for (const span of writes) this.historyOf(span).write(span.offset, span.end, accessor);
+    for (const span of reads) this.historyOf(span).read(rangeOf(span), accessor);
+    for (const span of writes) this.historyOf(span).write(rangeOf(span), accessor);
     return accessor.after.splice(0).map((earlier) => earlier.serial);
   }
 
@@ -31,6 +31,11 @@ export class Shadow {
     this.histories.set(block.history, history);
     return history;
   }
+}
+
+/** The segment that a span remembers belongs to its real history. */
+function rangeOf({ offset, end }: Span): Range {
+  return { offset, end, segment: undefined };
 }
 
 let batches = 0;
@@ -57,7 +62,7 @@ function onlyMovesForward(targets: readonly Span[], sources: readonly Span[]): b
   return true;
 }
 
-function advance({ block: { history }, offset, end }: Span, batch: number, writing: boolean): boolean {
+function advance({ history, offset, end }: Span, batch: number, writing: boolean): boolean {
   if (history.batch !== batch) {
     history.batch = batch;
     history.touchedUpTo = 0;

@@ -66,7 +66,7 @@ export class ArrayView<T extends DType = DType> extends Slice<T> implements Pinn
     const byteOffset = this.byteOffset + first * this.dtype.BYTES_PER_ELEMENT;
     const view = this.derive(this.dtype, [length], byteOffset, this.place);
     const isWithinShard = view.isSharded && !view.isWhole && view.spans.length === 1;
-    return isWithinShard ? this.derive(this.dtype, [length], byteOffset, view.spans[0].block.place) : view;
+    return isWithinShard ? this.derive(this.dtype, [length], byteOffset, view.spans[0].place) : view;
   }
 
   view<U extends DType>(type: U, shape?: Shape): ArrayView<U> {

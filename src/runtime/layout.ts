@@ -89,7 +89,7 @@ function stripesInto(shard: Shard, shards: readonly Shard[], rowBytes: number, t
     const stripe = { source, target, start, begin: source.offset, end: source.end, stale: true };
     stripes.push(stripe);
     sender.outgoing.push(stripe);
-    source.block.watches = sender.outgoing;
+    source.history.watches = sender.outgoing;
     offset += bytes;
   }
   return stripes;

@@ -135,7 +135,7 @@ class HandStream implements ManualStream {
     if (!to || !from) return;
     if (to.overlaps(from)) throw invalid(`A stream cannot copy (${source}) over itself. Use set, outside manual.`);
     // The driver would do a copy between two host buffers on this thread, at once.
-    const command = to.block.place || from.block.place ? copyCommand(to, from) : copyManyCommand([to], [from]);
+    const command = to.place || from.place ? copyCommand(to, from) : copyManyCommand([to], [from]);
     streams.enqueue(this.#lane, command, engine.noteOf("copy"));
   }
 

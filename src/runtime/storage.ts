@@ -1,4 +1,5 @@
-import type { Span, Watch } from "../memory/block.js";
+import type { Span } from "../memory/block.js";
+import type { Watch } from "../memory/history.js";
 import type { Place } from "../memory/place.js";
 
 /** Rows that one device owns and another mirrors in its halo. It is stale once the rows have been written. */

@@ -1,5 +1,4 @@
 import { clamp } from "../base/numbers.js";
-import { MiB } from "../base/text.js";
 
 /** Work that moves on only when it is polled. */
 export interface Poller {
@@ -7,8 +6,8 @@ export interface Poller {
   poll(deadline: number): boolean;
   /** It waits for another rank, so driving it here and now may get nowhere. */
   readonly external?: boolean;
-  /** Bytes that the host still has to move for it. While there are any, polling does not back off. */
-  readonly backlog?: number;
+  /** Other threads depend on being polled promptly, so polling does not back off. */
+  readonly urgent?: boolean;
   /** Other JavaScript is about to run: no thread may go on touching its memory. */
   pause?(): void;
 }
@@ -20,11 +19,11 @@ const SPIN_MS = 0.1;
 /** After this long with nothing moving, timers take over from `setImmediate`. */
 const PATIENCE_MS = 10;
 const LONGEST_NAP_MS = 4;
-/** With less than this to move, a caller whose promise has settled should get to queue more. */
-const LOW_BACKLOG = 32 * MiB;
 
 const resolved = Promise.resolve();
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
+
+const isUrgent = (poller: Poller): boolean => poller.urgent === true;
 
 /** Gives the core away for a moment, without letting other JavaScript run. */
 export function nap(): void {
@@ -101,12 +100,6 @@ export class Pump {
     return this.core.isActive || this.pollers.length > 0;
   }
 
-  private get backlog(): number {
-    let bytes = 0;
-    for (const poller of this.pollers) bytes += poller.backlog ?? 0;
-    return bytes;
-  }
-
   private readonly onMicrotask = (): void => {
     this.microtaskQueued = false;
     this.lastMoved = performance.now();
@@ -132,11 +125,10 @@ export class Pump {
     this.callerWoken = false;
     while (now < deadline && this.isActive) {
       const moved = this.pollAll(deadline);
-      const { backlog } = this;
       now = performance.now();
       if (moved) this.lastMoved = now;
-      if (moved || (backlog > 0 && now - this.lastMoved < PATIENCE_MS)) spinUntil = now + SPIN_MS;
-      if (now >= spinUntil || (this.callerWoken && backlog < LOW_BACKLOG)) break;
+      if (moved || (now - this.lastMoved < PATIENCE_MS && this.pollers.some(isUrgent))) spinUntil = now + SPIN_MS;
+      if (now >= spinUntil || this.callerWoken) break;
     }
     this.pause();
   }

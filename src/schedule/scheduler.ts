@@ -61,7 +61,7 @@ export class Scheduler implements PendingWork {
   }
 
   add(operation: Operation): Operation {
-    if (operation.effect !== "none") for (const span of operation.writes) if (span.block.watches) tellWatches(span);
+    if (operation.effect !== "none") for (const span of operation.writes) if (span.history.watches) tellWatches(span);
     if (this.draft) this.draft.operations.push(operation);
     else this.addLive(operation);
     return operation;
@@ -140,8 +140,8 @@ export class Scheduler implements PendingWork {
     operation.note = note;
     if (!operation.parent) this.pending++;
     if (operation.task?.external) this.externalTasks.add(operation);
-    for (const span of operation.reads) span.block.history.read(span.offset, span.end, operation);
-    for (const span of operation.writes) span.block.history.write(span.offset, span.end, operation);
+    for (const span of operation.reads) span.history.read(span, operation);
+    for (const span of operation.writes) span.history.write(span, operation);
     this.hold(operation);
   }
 
@@ -283,8 +283,8 @@ export class Scheduler implements PendingWork {
   }
 }
 
-function tellWatches({ block, offset, end }: Span): void {
-  for (const watch of block.watches ?? []) if (watch.begin < end && offset < watch.end) watch.stale = true;
+function tellWatches({ history, offset, end }: Span): void {
+  for (const watch of history.watches ?? []) if (watch.begin < end && offset < watch.end) watch.stale = true;
 }
 
 /** Histories keep a retired operation for a while; it must not keep buffers and other operations with it. */

@@ -31,7 +31,7 @@ export class Spread {
     if (typeof effect === "object") return this.applyParts(effect.parts, effect.times, serial, own);
     const cause = this.causeIn(reads, serial) ?? own;
     writes.forEach((target, index) => {
-      if (effect !== "changes") target.block.history.damage?.clear(target.offset, target.end);
+      if (effect !== "changes") target.history.damage?.clear(target.offset, target.end);
       if (effect === "copies" && !own) this.copyScars(target, reads[index], serial);
       else if (cause) this.mark(target, cause, serial);
     });
@@ -68,5 +68,5 @@ export class Spread {
 }
 
 function scarsOn(span: Span, serial: number): Scar[] {
-  return span.block.history.damage?.within(span.offset, span.end, serial) ?? [];
+  return span.history.damage?.within(span.offset, span.end, serial) ?? [];
 }

@@ -12,8 +12,8 @@ const LARGEST_IN_TABLE = 4 * MiB;
 const COPIES_PER_TURN = 32;
 
 interface Group {
-  readonly targets: Span[];
-  readonly sources: Span[];
+  readonly targets: Span[][];
+  readonly sources: Span[][];
   /** Set when the group is staged to that device. */
   readonly stagedTo: Place | undefined;
   bytes: number;
@@ -23,27 +23,43 @@ interface Group {
  * Queues copies between device and pinned memory, none of which touches what another writes. The small ones become one
  * launch for each device that sends, or two for each pair of devices with no path between them.
  */
-export function sendIndependent(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): void {
+export function sendIndependent(
+  carrier: Carrier,
+  targets: readonly Span[],
+  sources: readonly Span[],
+  begin: number,
+  end: number,
+): void {
   const groups = new Map<number, Group>();
-  let group: Group | undefined;
-  let [lastFrom, lastTo]: (Place | undefined)[] = [];
-  for (let index = 0; index < targets.length; index++) {
-    const target = targets[index];
-    const source = sources[index];
-    const to = target.block.place;
-    const from = source.block.place;
-    if (target.bytes > LARGEST_IN_TABLE || (!to && !from) || target.overlaps(source)) {
-      carrier.send(target, source);
-      continue;
+  // Neighbours in the list mostly go the same way, and are taken a stretch at a time.
+  for (let first = begin, next = begin; first < end; first = next) {
+    const to = targets[first].place;
+    const from = sources[first].place;
+    let bytes = 0;
+    while (next < end && targets[next].place === to && sources[next].place === from) {
+      if (!suitsTable(targets[next], sources[next])) break;
+      bytes += targets[next++].bytes;
     }
-    if (!group || from !== lastFrom || to !== lastTo) group = groupFor(carrier, groups, from, to);
-    lastFrom = from;
-    lastTo = to;
-    group.targets.push(target);
-    group.sources.push(source);
-    group.bytes += target.bytes;
+    if (next === first) {
+      bytes = targets[first].bytes;
+      carrier.send(targets[first], sources[next++]);
+    } else {
+      const group = groupFor(carrier, groups, from, to);
+      group.targets.push(targets.slice(first, next));
+      group.sources.push(sources.slice(first, next));
+      group.bytes += bytes;
+    }
+    carrier.count(to, from, bytes);
   }
-  for (const each of groups.values()) sendGroup(carrier, each);
+  for (const group of groups.values()) sendGroup(carrier, group);
+}
+
+function suitsTable(target: Span, source: Span): boolean {
+  return target.bytes <= LARGEST_IN_TABLE && (target.place ?? source.place) !== undefined && !target.overlaps(source);
+}
+
+function join(stretches: Span[][]): Span[] {
+  return stretches.length === 1 ? stretches[0] : stretches.flat();
 }
 
 function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?: Place, to?: Place): Group {
@@ -54,8 +70,10 @@ function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?:
   return group;
 }
 
-function sendGroup(carrier: Carrier, { targets, sources, stagedTo, bytes }: Group): void {
-  const kernelsAreSlow = stagedTo && takeTurns(sources[0].block.place as Place, stagedTo);
+function sendGroup(carrier: Carrier, group: Group): void {
+  const { stagedTo, bytes } = group;
+  const [targets, sources] = [join(group.targets), join(group.sources)];
+  const kernelsAreSlow = stagedTo && takeTurns(sources[0].place as Place, stagedTo);
   if (targets.length <= (kernelsAreSlow ? COPIES_PER_TURN : 1)) {
     for (let index = 0; index < targets.length; index++) carrier.send(targets[index], sources[index]);
   } else if (stagedTo) {

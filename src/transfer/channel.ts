@@ -45,8 +45,8 @@ export class Channel implements Poller {
     private readonly shape: ChannelShape,
   ) {}
 
-  get backlog(): number {
-    return this.shape.hostDriven ? this.unsent : 0;
+  get urgent(): boolean {
+    return this.shape.hostDriven && this.unsent > 0;
   }
 
   send(shipment: Shipment): void {

@@ -8,7 +8,7 @@ import { commandOperation, type Effect, type Operation, type SpanCommand } from 
 export const BRIEF_BYTES = 256 * KiB;
 
 export function copyCommand(to: Span, from: Span): SpanCommand<Copy> {
-  const [target, source] = [to.block.place?.context, from.block.place?.context];
+  const [target, source] = [to.place?.context, from.place?.context];
   const peer = target && source && target !== source ? { to: target, from: source } : undefined;
   return { kind: "copy", reads: [from], writes: [to], peer };
 }

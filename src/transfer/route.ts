@@ -1,6 +1,6 @@
 import type { Allocator } from "../memory/allocator.js";
 import type { Block, Span } from "../memory/block.js";
-import type { Places } from "../memory/place.js";
+import type { Place, Places } from "../memory/place.js";
 import type { Operation } from "../schedule/operation.js";
 import type { Scheduler } from "../schedule/scheduler.js";
 import type { Channel, ChannelShape } from "./channel.js";
@@ -21,6 +21,8 @@ export interface Carrier {
   channel(shape: ChannelShape, key: number): Channel;
   /** Gives up memory once the work queued on it is done, or leaves it to the recording that the work is part of. */
   releaseScratch(block: Block): void;
+  /** Adds to the statistics. An end with no place is on the host. */
+  count(to: Place | undefined, from: Place | undefined, bytes: number): void;
   /** Queues a copy by the first route that connects its ends. */
   send(to: Span, from: Span): Operation;
 }

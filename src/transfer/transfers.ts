@@ -48,30 +48,34 @@ export class Transfers implements Carrier {
 
   /** The spans are equally long and not empty. They may overlap. */
   copy(to: Span, from: Span): Operation {
-    this.count(to, from);
+    this.count(to.place, from.place, to.bytes);
     return this.send(to, from);
   }
 
   /** The same as `copy` on each pair in turn, for device and pinned memory. */
   copyAll(targets: readonly Span[], sources: readonly Span[]): void {
-    for (let index = 0; index < targets.length; index++) this.count(targets[index], sources[index]);
-    const ends = findIndependentRuns(targets, sources);
-    ends.forEach((end, run) => {
-      const begin = run === 0 ? 0 : ends[run - 1];
-      sendIndependent(this, targets.slice(begin, end), sources.slice(begin, end));
-    });
+    let begin = 0;
+    for (const end of findIndependentRuns(targets, sources)) {
+      sendIndependent(this, targets, sources, begin, end);
+      begin = end;
+    }
   }
 
   /** `low` and `high` are eight bytes of whole elements. */
   fill(span: Span, low: number, high: number): void {
-    const lane = this.scheduler.lanes.of(span.block.place ?? this.places.handy, "local");
+    const lane = this.scheduler.lanes.of(span.place ?? this.places.handy, "local");
     const command = { kind: "fill", reads: NO_SPANS, writes: [span], low, high } as const;
     this.scheduler.add(sizedOperation(command, "replaces", lane, span.bytes));
   }
 
-  /** Counts bytes that travel, by whatever means, between two spans. */
-  count(to: Span, from: Span): void {
-    this.bytesByRoute[this.kindOf(to.block.place, from.block.place)] += to.bytes;
+  count(to: Place | undefined, from: Place | undefined, bytes: number): void {
+    const counts = this.bytesByRoute;
+    const link = to && from && this.links.between(from, to).kind;
+    if (link === "local") counts.local += bytes;
+    else if (link) counts[link] += bytes;
+    else if (to) counts.upload += bytes;
+    else if (from) counts.download += bytes;
+    else counts.host += bytes;
   }
 
   send(to: Span, from: Span): Operation {
@@ -90,12 +94,6 @@ export class Transfers implements Carrier {
   releaseScratch(block: Block): void {
     if (this.scheduler.draft) this.scheduler.draft.scratch.push(block);
     else this.allocator.release(block);
-  }
-
-  private kindOf(to: Place | undefined, from: Place | undefined): keyof BytesByRoute {
-    if (to && from) return to === from ? "local" : this.links.between(from, to).kind;
-    if (to) return "upload";
-    return from ? "download" : "host";
   }
 }
 

@@ -33,7 +33,7 @@ export function checkCall(
   if (!(kernel instanceof Kernel)) throw invalid(`launch takes what kernel or cudaKernel made, not ${show(kernel)}.`);
   const { program } = kernel;
   if (program.failure) throw program.failure;
-  const extent = Array.isArray(lengths) ? lengths : [lengths];
+  const extent = Array.isArray(lengths) ? [...lengths] : [lengths];
   const size = sizeOf(extent, "The extent of a launch");
   const values = checkValues(engine, program, args);
   if (given === undefined) {
@@ -71,13 +71,13 @@ function checkValues(engine: Engine, program: Program, args: unknown): (Slice | 
   const { parameters } = program;
   if (typeof args !== "object" || args === null) throw mismatch(program, `got ${show(args)}`);
   const named = args as Record<string, unknown>;
-  const values: (Slice | number)[] = [];
+  const values = new Array<Slice | number>(parameters.length);
   for (let index = 0; index < parameters.length; index++) {
     const parameter = parameters[index];
     const value = named[parameter.name];
     if (value === undefined) throw mismatch(program, `${show(parameter.name)} is missing`);
-    if (parameter.kind === "scalar") values.push(parameter.check(value));
-    else values.push(checkArray(engine, program, parameter, value, values));
+    if (parameter.kind === "scalar") values[index] = parameter.check(value);
+    else values[index] = checkApart(program, values, index, checkArray(engine, program, parameter, value));
   }
   let count = 0;
   for (const _ in named) count++;
@@ -88,13 +88,7 @@ function checkValues(engine: Engine, program: Program, args: unknown): (Slice | 
   return values;
 }
 
-function checkArray(
-  engine: Engine,
-  program: Program,
-  { name, kind, dtype }: ArrayParameter,
-  value: unknown,
-  earlier: readonly (Slice | number)[],
-): Slice {
+function checkArray(engine: Engine, program: Program, { name, dtype }: ArrayParameter, value: unknown): Slice {
   const isOurs = value instanceof Slice && value.engine === engine;
   const array = sliceOf(engine, value, isOurs ? name : `Argument ${show(name)}`);
   if (array.dtype !== dtype) {
@@ -104,8 +98,14 @@ function checkArray(
   if (program.language === "cuda" && array.isSharded) {
     throw invalid(`A CUDA kernel cannot take the sharded array (${array}). Launch it on each of the array's parts.`);
   }
-  for (let index = 0; index < earlier.length; index++) {
-    const other = earlier[index];
+  return array;
+}
+
+/** Against the values before `position`. */
+function checkApart(program: Program, values: readonly (Slice | number)[], position: number, array: Slice): Slice {
+  const { name, kind } = program.parameters[position];
+  for (let index = 0; index < position; index++) {
+    const other = values[index];
     if (typeof other === "number" || !overlap(array, other)) continue;
     const otherParameter = program.parameters[index];
     if (kind === "reads" && otherParameter.kind === "reads") continue;

@@ -49,8 +49,8 @@ function addArguments(engine: Engine, share: Share, copies: Block[], mirrored: S
     if (!window) continue;
     engine.recorder?.layouts.add(value.storage.layout as Layout);
     for (const stripe of (reach.shard as Shard).outgoing) {
-      engine.transfers.count(stripe.target, stripe.source);
-      share.writes.push(stripe.target);
+      engine.transfers.count(stripe.target.place, place, stripe.target.bytes);
+      share.addWrite(stripe.target);
       mirrored.push(stripe);
     }
   }

@@ -81,7 +81,7 @@ function findMirrors(array: Slice, { window, shard }: Reach, links: Links): Arra
   const size = array.dtype.BYTES_PER_ELEMENT;
   if (!array.isWhole || outgoing.length === 0 || outgoing.length > MOST_MIRRORS) return null;
   if ((array.storage.layout as Layout).rowBytes % size !== 0) return null;
-  if (outgoing.some(({ target }) => links.between(place, target.block.place as Place).kind === "staged")) return null;
+  if (outgoing.some(({ target }) => links.between(place, target.place as Place).kind === "staged")) return null;
   const mirrors = outgoing.map(({ target, start }) => ({
     origin: target.address - start,
     begin: start / size,

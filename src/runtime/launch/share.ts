@@ -2,7 +2,7 @@ import { FerryError } from "../../base/errors.js";
 import { show } from "../../base/text.js";
 import type { Launch } from "../../driver/command.js";
 import type { ArrayWindow, LaunchPlan, Miss } from "../../kernel/program.js";
-import type { Span } from "../../memory/block.js";
+import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import type { SpanCommand } from "../../schedule/operation.js";
 import type { MissExplainer, MissRecord } from "../miss-records.js";
@@ -12,34 +12,41 @@ import type { Call } from "./call.js";
 
 /** Some rows of a launch on one device, built up argument by argument. */
 export class Share implements MissExplainer {
-  private readonly args: (ArrayWindow | number)[] = [];
-  private readonly reads: Span[] = [];
-  readonly writes: Span[] = [];
+  private readonly args: (ArrayWindow | number)[];
+  private added = 0;
+  private reads: Span[] | undefined = undefined;
+  private writes: Span[] | undefined = undefined;
 
   constructor(
     readonly call: Call,
     readonly place: Place,
     private readonly firstRow: number,
     private readonly endRow: number,
-  ) {}
+  ) {
+    this.args = new Array(call.values.length);
+  }
 
   get size(): number {
     return (this.call.size / this.call.extent[0]) * (this.endRow - this.firstRow);
   }
 
   addScalar(value: number): void {
-    this.args.push(value);
+    this.args[this.added++] = value;
   }
 
   addArray({ own, readable }: Reach, window: ArrayWindow): void {
-    const { kind } = this.call.program.parameters[this.args.length];
-    this.args.push(window);
-    if (readable && kind !== "writes") this.reads.push(readable);
-    if (own && kind !== "reads") this.writes.push(own);
+    const { kind } = this.call.program.parameters[this.added];
+    this.args[this.added++] = window;
+    if (readable && kind !== "writes") this.reads = append(this.reads, readable);
+    if (own && kind !== "reads") this.addWrite(own);
+  }
+
+  addWrite(span: Span): void {
+    this.writes = append(this.writes, span);
   }
 
   bind(backend: LaunchPlan["backend"], record: MissRecord | undefined, tag: number): SpanCommand<Launch> {
-    const { call, place, firstRow, endRow, args, reads, writes } = this;
+    const { call, place, firstRow, endRow, args, reads = NO_SPANS, writes = NO_SPANS } = this;
     const { extent, block, sharedMemory } = call;
     const faultCell = record ? record.cell.address : 0;
     const plan = {
@@ -86,4 +93,11 @@ export class Share implements MissExplainer {
           `and read from its neighbours with a halo of ${Math.max(needed, 1)}.`
       : `${rows}, with a halo of ${halo}. A halo of ${needed} would reach it.`;
   }
+}
+
+/** Pushing onto an empty array reserves room for sixteen more, and most launches never need it. */
+function append(spans: Span[] | undefined, span: Span): Span[] {
+  if (!spans) return [span];
+  spans.push(span);
+  return spans;
 }

@@ -15,7 +15,11 @@ interface Orders {
 export function startCopyThreads(copyBoard: SharedArrayBuffer, threads: number, onError: () => void): Worker {
   const orders: Orders = { copyBoard, threads };
   // The program's own flags and preloads mean nothing here, and some of them would stop a worker from starting.
-  const worker = new Worker(new URL(import.meta.url), { workerData: orders, execArgv: [], env: {} });
+  const worker = new Worker(new URL(import.meta.url), {
+    workerData: orders,
+    execArgv: [],
+    env: { T_STRIDE: process.env.T_STRIDE ?? "256", T_SPIN: process.env.T_SPIN ?? "0.5" },
+  });
   worker.on("error", onError).unref();
   return worker;
 }

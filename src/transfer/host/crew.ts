@@ -1,6 +1,6 @@
 import type { Worker } from "node:worker_threads";
 import { Fifo } from "../../base/fifo.js";
-import { KiB, MiB } from "../../base/text.js";
+import { MiB } from "../../base/text.js";
 import type { Poller, Pump } from "../../schedule/pump.js";
 import { Board, SEATS } from "./board.js";
 import { startCopyThreads } from "./copy-thread.js";
@@ -20,20 +20,20 @@ export interface Errand {
 
 /** A program that moves less than this never starts a thread. */
 const BYTES_BEFORE_THREADS = 8 * MiB;
-/** The main thread can copy this much without leaving the devices and the other threads idle for long. */
-const QUICK_BYTES = 256 * KiB;
 /** With fewer threads than this, one more pair of hands is worth more than a prompt main thread. */
 const FEW_THREADS = 4;
 
 /** The threads that move bytes between pinned memory and JavaScript arrays or files. They make no driver call. */
 export class Crew implements Poller {
-  backlog = 0;
+  readonly urgent = true;
   private readonly board = new Board();
   private readonly waiting = new Fifo<Errand>();
-  private readonly withdrawn: Errand[] = [];
   private readonly seated: (Errand | undefined)[] = new Array(SEATS).fill(undefined);
+  /** Seats whose job was stopped part-way while other JavaScript ran. */
+  private readonly stopped: number[] = [];
   private seatedCount = 0;
   private nextSeat = 0;
+  private errands = 0;
   private bytesEver = 0;
   private leader: Worker | undefined = undefined;
 
@@ -49,32 +49,29 @@ export class Crew implements Poller {
   }
 
   post(errand: Errand): void {
-    if (this.backlog === 0) this.pump.add(this);
-    this.backlog += errand.bytes;
+    if (this.errands++ === 0) this.pump.add(this);
     this.bytesEver += errand.bytes;
     this.waiting.push(errand);
   }
 
   poll(deadline: number): boolean {
     if (!this.leader && this.threads > 0 && this.bytesEver >= BYTES_BEFORE_THREADS) this.hire();
+    const resumed = this.resume();
     const collected = this.collect();
-    const { present } = this.board;
-    if (performance.now() >= deadline) return collected;
-    const helped = !collected && this.seatedCount >= present && this.help(present);
-    return this.seat(present) || helped || collected;
+    const seated = this.seat();
+    if (resumed || seated) this.board.ring();
+    return seated || collected || (!resumed && performance.now() < deadline && this.help());
   }
 
-  /** Takes back the jobs on borrowed memory that have not begun, and waits for those that have. */
+  /** Stops every job on borrowed memory, within one stride. Jobs on files go on. */
   pause(): void {
-    if (this.seatedCount === 0) return;
+    if (this.seatedCount === this.stopped.length) return;
+    this.board.halt(true);
     this.seated.forEach((errand, seat) => {
-      if (!errand?.borrows || !this.board.withdraw(seat)) return;
-      this.withdrawn.push(errand);
-      this.vacate(seat);
+      if (errand?.borrows && !this.stopped.includes(seat) && this.board.stop(seat)) this.stopped.push(seat);
     });
-    this.seated.forEach((errand, seat) => {
-      while (errand?.borrows && this.board.result(seat) === undefined);
-    });
+    this.board.halt(false);
+    if (this.seatedCount > this.stopped.length) this.board.ring();
   }
 
   async close(): Promise<void> {
@@ -92,68 +89,60 @@ export class Crew implements Poller {
     }
   }
 
+  private resume(): boolean {
+    if (this.stopped.length === 0) return false;
+    for (const seat of this.stopped.splice(0)) {
+      if (this.seated[seat]?.prepare()) this.board.resume(seat);
+      else this.vacate(seat, 0);
+    }
+    return true;
+  }
+
   private collect(): boolean {
     const before = this.seatedCount;
     for (let step = 0; step < SEATS && this.seatedCount > 0; step++) {
       const seat = (this.nextSeat + step) % SEATS;
-      const errand = this.seated[seat];
-      const result = errand && this.board.result(seat);
-      if (!errand || result === undefined) continue;
-      this.vacate(seat);
-      this.finish(errand, result);
+      const result = this.seated[seat] && this.board.result(seat);
+      if (result !== undefined) this.vacate(seat, result);
     }
     return this.seatedCount !== before;
   }
 
-  /** Keeps a job or two ready beyond those that are running. */
-  private seat(present: number): boolean {
-    const wanted = present === 0 ? 0 : Math.min(SEATS, present + 2);
-    let moved = false;
-    while (this.seatedCount < wanted && this.peek()) {
-      const errand = this.take();
+  private seat(): boolean {
+    const canSeat = (): boolean => this.seatedCount < SEATS && this.waiting.length > 0;
+    if (!canSeat()) return false;
+    while (canSeat()) {
+      const errand = this.waiting.shift() as Errand;
       const job = errand.prepare();
-      moved = true;
-      if (!job) {
-        this.finish(errand, 0);
-        continue;
-      }
       while (this.seated[this.nextSeat]) this.nextSeat = (this.nextSeat + 1) % SEATS;
-      this.seated[this.nextSeat] = errand;
+      const seat = this.nextSeat;
+      this.nextSeat = (seat + 1) % SEATS;
+      this.seated[seat] = errand;
       this.seatedCount++;
-      this.board.post(this.nextSeat, job);
-      this.nextSeat = (this.nextSeat + 1) % SEATS;
+      if (job) this.board.post(seat, job);
+      else this.vacate(seat, 0);
     }
-    if (moved) this.board.ring();
-    return moved;
-  }
-
-  /** Does one job on the main thread, if that will not hold things up. */
-  private help(present: number): boolean {
-    const errand = this.peek();
-    if (!errand) return false;
-    const threadsExpected = this.leader !== undefined && this.threads > 0;
-    if (errand.blocks ? threadsExpected : present >= FEW_THREADS && errand.bytes > QUICK_BYTES) return false;
-    const job = this.take().prepare();
-    this.finish(errand, job ? runJob(job) : 0);
     return true;
   }
 
-  private peek(): Errand | undefined {
-    return this.withdrawn[0] ?? this.waiting.peek();
+  /** Does one job on the main thread, where the threads are few or asleep and it will not hold things up. */
+  private help(): boolean {
+    const { board } = this;
+    const seat = this.seatedCount > 0 ? board.oldestPosted() : -1;
+    const errand = this.seated[seat];
+    if (!errand) return false;
+    const threadsExpected = this.leader !== undefined && this.threads > 0;
+    const declines = errand.blocks ? threadsExpected : board.present - board.sleepers >= FEW_THREADS;
+    if (declines || !board.claim(seat)) return false;
+    board.run(seat);
+    return true;
   }
 
-  private take(): Errand {
-    return (this.withdrawn.shift() ?? this.waiting.shift()) as Errand;
-  }
-
-  private vacate(seat: number): void {
+  private vacate(seat: number, result: number): void {
+    const errand = this.seated[seat] as Errand;
     this.seated[seat] = undefined;
     this.seatedCount--;
-  }
-
-  private finish(errand: Errand, result: number): void {
-    this.backlog -= errand.bytes;
-    if (this.backlog === 0) this.pump.remove(this);
+    if (--this.errands === 0) this.pump.remove(this);
     errand.finish(result);
   }
 }

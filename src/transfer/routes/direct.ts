@@ -7,7 +7,7 @@ import type { Carrier, Route } from "../route.js";
 /** One device reaches both ends: a single driver copy. */
 export const direct: Route = {
   connects({ links }, to, from) {
-    const [target, source] = [to.block.place, from.block.place];
+    const [target, source] = [to.place, from.place];
     return !target || !source || links.between(source, target).kind !== "staged";
   },
 
@@ -18,7 +18,7 @@ export const direct: Route = {
 
 /** Between devices the sender does the copying, which is the direction that was probed. */
 export function laneFor({ scheduler }: Carrier, to: Span, from: Span): Lane {
-  const [target, source] = [to.block.place, from.block.place];
+  const [target, source] = [to.place, from.place];
   if (!source) return scheduler.lanes.of(target as Place, "in");
   return scheduler.lanes.of(source, source === target ? "local" : "out");
 }

@@ -12,7 +12,7 @@ const MOST_CHUNKS_POSTED = 64;
 
 /** Neither end is on a device, so the CPU copies: the driver would block its caller. */
 export const onHost: Route = {
-  connects: (_, to, from) => !to.block.place && !from.block.place,
+  connects: (_, to, from) => !to.place && !from.place,
 
   queue(carrier, to, from) {
     if (carrier.scheduler.draft) return recordAsKernel(carrier, to, from);

@@ -63,7 +63,7 @@ class StagedShipment implements Task, Shipment {
     private readonly targets: readonly Span[],
     private readonly sources: readonly Span[],
   ) {
-    const [from, to] = [sources[0].block.place as Place, targets[0].block.place as Place];
+    const [from, to] = [sources[0].place as Place, targets[0].place as Place];
     this.bytes = targets.reduce((packed, span) => roundUp(packed, PACKING) + span.bytes, 0);
     this.byKernel = targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(from, to));
     this.outbound = carrier.scheduler.lanes.of(from, "out");

@@ -55,7 +55,7 @@ class HostShipment implements Task, Shipment {
     this.isBrief = to.bytes <= BRIEF_BYTES;
     // A large transfer that waited on the device would keep the ring and the stream from transfers that are ready.
     this.awaits = this.isBrief ? "submitted" : "done";
-    const place = (this.isUpload ? to : from).block.place as Place;
+    const place = (this.isUpload ? to : from).place as Place;
     this.deviceLane = carrier.scheduler.lanes.of(place, this.isUpload ? "in" : "out");
     this.operation = taskOperation({ reads: [from], writes: [to], effect: "copies" }, this);
   }
