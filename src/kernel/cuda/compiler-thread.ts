@@ -1,5 +1,6 @@
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { type ErrorCode, FerryError } from "../../base/errors.js";
+import { Shield } from "../../base/shield.js";
 import type { Compilation } from "../program.js";
 import type { CompileJob } from "./compile.js";
 import type { DeviceCode } from "./nvrtc.js";
@@ -9,6 +10,11 @@ export type Reply =
   | { readonly kind: "compiled"; readonly output: DeviceCode }
   | { readonly kind: "failed"; readonly code: ErrorCode; readonly message: string }
   | { readonly kind: "stopped" };
+
+export interface Connection {
+  readonly port: MessagePort;
+  readonly shield: Int32Array;
+}
 
 const START_TIMEOUT_MS = 30_000;
 
@@ -48,13 +54,17 @@ class CompilerThread {
   constructor() {
     const { port1, port2 } = new MessageChannel();
     this.port = port1;
+    const shield = new Shield();
     try {
+      const workerData: Connection = { port: port2, shield: shield.state };
       const file = new URL("./compiler-worker.js", import.meta.url);
-      const worker = new Worker(file, { execArgv: [], workerData: port2, transferList: [port2] });
+      const worker = new Worker(file, { execArgv: [], workerData, transferList: [port2] });
       worker.on("error", (error) => this.stop(error.message));
       worker.on("exit", () => this.stop("it was ended"));
+      worker.on("exit", () => shield.forget());
       worker.unref();
     } catch (error) {
+      shield.forget();
       throw threadFailure((error as Error).message);
     }
   }

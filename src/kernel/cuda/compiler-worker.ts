@@ -1,18 +1,21 @@
-import { type MessagePort, workerData } from "node:worker_threads";
+import { workerData } from "node:worker_threads";
 import { asFerryError } from "../../base/errors.js";
+import { behindShield } from "../../base/shield.js";
 import { type CompileJob, compile } from "./compile.js";
-import type { Reply } from "./compiler-thread.js";
+import type { Connection, Reply } from "./compiler-thread.js";
 
-const port: MessagePort = workerData;
+const { port, shield }: Connection = workerData;
 const reply = (message: Reply): void => port.postMessage(message);
 
-process.on("exit", () => reply({ kind: "stopped" }));
-port.on("message", (job: CompileJob) => {
+function answer(job: CompileJob): void {
   try {
     reply({ kind: "compiled", output: compile(job) });
   } catch (error) {
     const { code, message } = asFerryError(error, "KERNEL_COMPILE", `Compiling ${job.name} failed`);
     reply({ kind: "failed", code, message });
   }
-});
+}
+
+process.on("exit", () => reply({ kind: "stopped" }));
+port.on("message", (job: CompileJob) => behindShield(shield, () => answer(job)));
 reply({ kind: "started" });

@@ -1,9 +1,11 @@
 import { isMainThread, Worker, workerData } from "node:worker_threads";
 import { libc } from "../../base/libc.js";
+import { behindShield } from "../../base/shield.js";
 import { Board } from "./board.js";
 
 interface Orders {
   readonly copyBoard: SharedArrayBuffer;
+  readonly shield: Int32Array;
   /** This thread and those that it starts. */
   readonly threads: number;
 }
@@ -12,8 +14,7 @@ interface Orders {
  * Starts one thread, which starts the rest, so that the caller pays for one. Ending it ends them all. Should none
  * start, the caller sees nobody present and does the jobs itself.
  */
-export function startCopyThreads(copyBoard: SharedArrayBuffer, threads: number, onError: () => void): Worker {
-  const orders: Orders = { copyBoard, threads };
+export function startCopyThreads(orders: Orders, onError: () => void): Worker {
   // The program's own flags and preloads mean nothing here, and some of them would stop a worker from starting.
   const worker = new Worker(new URL(import.meta.url), {
     workerData: orders,
@@ -25,8 +26,8 @@ export function startCopyThreads(copyBoard: SharedArrayBuffer, threads: number, 
 }
 
 if (!isMainThread && workerData?.copyBoard) {
-  const { copyBoard, threads }: Orders = workerData;
-  for (let started = 1; started < threads; started++) startCopyThreads(copyBoard, 1, () => {});
-  libc();
+  const { copyBoard, shield, threads }: Orders = workerData;
+  for (let started = 1; started < threads; started++) startCopyThreads({ copyBoard, shield, threads: 1 }, () => {});
+  behindShield(shield, libc);
   new Board(copyBoard).serve();
 }

@@ -1,5 +1,6 @@
 import type { Worker } from "node:worker_threads";
 import { Fifo } from "../../base/fifo.js";
+import { Shield } from "../../base/shield.js";
 import { MiB } from "../../base/text.js";
 import type { Poller, Pump } from "../../schedule/pump.js";
 import { Board, SEATS } from "./board.js";
@@ -36,6 +37,7 @@ export class Crew implements Poller {
   private errands = 0;
   private bytesEver = 0;
   private leader: Worker | undefined = undefined;
+  private shield: Shield | undefined = undefined;
 
   constructor(
     private readonly pump: Pump,
@@ -75,6 +77,7 @@ export class Crew implements Poller {
   }
 
   async close(): Promise<void> {
+    this.shield?.close();
     await this.leader?.terminate();
   }
 
@@ -83,7 +86,9 @@ export class Crew implements Poller {
       this.threads = 0;
     };
     try {
-      this.leader = startCopyThreads(this.board.memory, this.threads, workAlone);
+      this.shield = new Shield();
+      const orders = { copyBoard: this.board.memory, shield: this.shield.state, threads: this.threads };
+      this.leader = startCopyThreads(orders, workAlone);
     } catch {
       workAlone();
     }
