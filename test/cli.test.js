@@ -70,8 +70,9 @@ test("help and the version exit with 0, and wrong usage with 2", async (t) => {
     [["check", "absent.js"], 2, /absent.js.*no such file/],
     [["bench", "--html", "absent/page.html"], 1, /Cannot write the page to absent\/page.html.*\(FILE\)/],
   ];
-  for (const [args, status, message] of expectations) {
-    const result = await run(...args);
+  const results = await Promise.all(expectations.map(([args]) => run(...args)));
+  for (const [i, [args, status, message]] of expectations.entries()) {
+    const result = results[i];
     assert.equal(result.status, status, args.join(" "));
     assert.match(status === 0 ? result.stdout : result.stderr, message);
   }
