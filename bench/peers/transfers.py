@@ -17,6 +17,14 @@ def chunk_name(chunk):
     return f"pinned {chunk // MiB} MiB chunks"
 
 
+def tuned(chunked, threaded, target, source, expected):
+    if len(source) < MiB:
+        return
+    for chunk in staging.chunk_sizes(len(source)):
+        yield timed("tuned", chunk_name(chunk), chunked(target, source, chunk), target, expected)
+    yield timed("tuned", "thread pool, pinned", threaded(target, source), target, expected)
+
+
 def upload(size):
     array, expected = random_bytes(size), random_on_device(size)
     host, device = torch.from_numpy(array), torch.empty_like(expected)
@@ -35,11 +43,7 @@ def upload(size):
     yield timed("call", "CuPy set", cupy_set, device, expected)
     seconds = median_seconds(cupy_asarray)
     yield figure("call", "CuPy asarray", seconds, torch.equal(torch.from_dlpack(cupy_asarray()), expected))
-    if size < MiB:
-        return
-    for chunk in staging.chunk_sizes(size):
-        yield timed("tuned", chunk_name(chunk), staging.chunked_upload(device, host, chunk), device, expected)
-    yield timed("tuned", "thread pool, pinned", staging.threaded_upload(device, host), device, expected)
+    yield from tuned(staging.chunked_upload, staging.threaded_upload, device, host, expected)
 
 
 def download(size):
@@ -48,11 +52,7 @@ def download(size):
     alias = cupy.asarray(device)
     yield timed("call", "PyTorch copy_", lambda: host.copy_(device), host, expected)
     yield timed("call", "CuPy get", lambda: alias.get(out=array), host, expected)
-    if size < MiB:
-        return
-    for chunk in staging.chunk_sizes(size):
-        yield timed("tuned", chunk_name(chunk), staging.chunked_download(host, device, chunk), host, expected)
-    yield timed("tuned", "thread pool, pinned", staging.threaded_download(host, device), host, expected)
+    yield from tuned(staging.chunked_download, staging.threaded_download, host, device, expected)
 
 
 def download_new(size):

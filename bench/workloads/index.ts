@@ -2,6 +2,7 @@ import type { Workload } from "../workload.js";
 import { compute } from "./compute.js";
 import { costs } from "./costs.js";
 import { cpuDevices } from "./cpu.js";
+import { files } from "./files.js";
 import { halos } from "./halos.js";
 import { launches } from "./launches.js";
 import { sizes } from "./sizes.js";
@@ -11,6 +12,7 @@ export const groups: Record<string, Workload[]> = {
   transfers,
   kernels: [...launches, ...compute],
   halos,
+  files,
   costs: [...costs, cpuDevices],
   sizes,
 };
