@@ -88,6 +88,8 @@ export interface Program {
   readonly language: "typescript" | "cuda";
   /** Whether one index may take long: it has a loop, or it is CUDA. */
   readonly mayRunLong: boolean;
+  /** With an extent of this many axes, each index stores only at its own row-major position. */
+  readonly ownIndexAxes?: number;
   /** Starts any compiling that `gpu` needs. Returns nothing once its launches can be queued. */
   prepare(gpu: Gpu): Compilation | undefined;
   /** On the hot path. Returns a command with the plan's footprint, and keeps nothing of the plan but that. */

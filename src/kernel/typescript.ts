@@ -1,5 +1,6 @@
 import { FerryError } from "../base/errors.js";
 import type { Dimensions, Launch } from "../driver/command.js";
+import { ownIndexAxes } from "./analysis/own-index.js";
 import { expressionsOf, type Procedure, statementsOf } from "./language/tree.js";
 import type { LaunchPlan, Parameter, Program } from "./program.js";
 import { THREADS_PER_BLOCK } from "./ptx/entry.js";
@@ -15,6 +16,7 @@ export class TypeScriptProgram implements Program {
   readonly failure = undefined;
   readonly parameters: readonly Parameter[];
   readonly mayRunLong: boolean;
+  readonly ownIndexAxes: number;
   private readonly axesUsed: number;
   private readonly variants: Variants;
 
@@ -24,6 +26,7 @@ export class TypeScriptProgram implements Program {
   ) {
     this.parameters = procedure.parameters;
     this.mayRunLong = statementsOf(procedure.body).some(({ kind }) => kind === "loop");
+    this.ownIndexAxes = ownIndexAxes(procedure);
     this.axesUsed = expressionsOf(procedure.body).reduce(
       (axes, node) => (node.kind === "index" || node.kind === "extent" ? Math.max(axes, node.position + 1) : axes),
       0,

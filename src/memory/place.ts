@@ -8,6 +8,8 @@ export class Place {
   constructor(
     readonly index: number,
     readonly gpu: Gpu,
+    /** The index of the first device that has the same context. */
+    readonly contextIndex: number,
     private readonly openContext: () => Context,
   ) {}
 
@@ -28,14 +30,17 @@ export class Place {
 /** The logical devices of a runtime. Those on one GPU share its primary context, unless they are isolated. */
 export class Places {
   readonly all: readonly Place[];
-  private readonly contexts = new Map<Gpu | number, Context>();
+  private readonly contexts = new Map<number, Context>();
 
   constructor(
     private readonly driver: Driver,
     gpus: readonly Gpu[],
     readonly isolated: boolean,
   ) {
-    this.all = gpus.map((gpu, index) => new Place(index, gpu, () => this.open(gpu, isolated ? index : gpu)));
+    this.all = gpus.map((gpu, index) => {
+      const contextIndex = isolated ? index : gpus.indexOf(gpu);
+      return new Place(index, gpu, contextIndex, () => this.open(gpu, contextIndex));
+    });
   }
 
   /** For work that any device can do. One that is in use already spares another GPU a context. */
@@ -48,7 +53,7 @@ export class Places {
     this.contexts.clear();
   }
 
-  private open(gpu: Gpu, key: Gpu | number): Context {
+  private open(gpu: Gpu, key: number): Context {
     const context = this.contexts.get(key) ?? this.driver.openContext(gpu, !this.isolated);
     this.contexts.set(key, context);
     return context;

@@ -1,7 +1,7 @@
 import { checkDType, type DType, type DTypeOf, dtypeOf, type TypedArray } from "../base/dtype.js";
-import { FerryError } from "../base/errors.js";
+import { FerryError, hasCode } from "../base/errors.js";
 import { product, sum } from "../base/numbers.js";
-import { show } from "../base/text.js";
+import { MiB, show } from "../base/text.js";
 import type { Block } from "../memory/block.js";
 import type { Place } from "../memory/place.js";
 import { checkCount, checkFlag, checkList, checkShape, checkSignal, invalid } from "./arguments.js";
@@ -15,6 +15,7 @@ import type { AllocOptions, ArrayOptions, PinnedOptions, Shape, ShardOptions, Wa
 
 /** A periodic halo that goes round the whole array more often than this is surely a mistake. */
 const MOST_HALO_LAPS = 64;
+const LARGEST_MAILBOX = 16 * MiB;
 
 /** What a new array is to be, checked. */
 export interface Outline<T extends DType> {
@@ -82,10 +83,17 @@ export function shardedArray<T extends DType>(
 ): ArrayView<T> {
   const { allocator } = engine;
   const blocks: Block[] = [];
+  const keep = (block: Block): Block => {
+    blocks.push(block);
+    return block;
+  };
   try {
-    const layout = layOut(splitOf(engine, outline, options), outline.name, (place, bytes) => {
-      blocks.push(allocator.device(place, bytes));
-      return blocks[blocks.length - 1];
+    const layout = layOut(splitOf(engine, outline, options), outline.name, {
+      block: (place, bytes) => keep(allocator.device(place, bytes)),
+      mailbox(from, to, bytes) {
+        const block = newMailbox(engine, from, to, bytes);
+        return block && keep(block).span(0, bytes, { label: `${outline.name} (halo)`, origin: block.address });
+      },
     });
     const spans = layout.shards.flatMap((shard) => shard.own ?? []);
     const lease = leaseOf(engine, blocks, sum(layout.shards.map((shard) => shard.padded?.bytes ?? 0)));
@@ -97,12 +105,24 @@ export function shardedArray<T extends DType>(
   }
 }
 
-/** Halos are cleared along with the rows, and so start fresh. */
+/** A stripe that has none passes through the staging ring. */
+function newMailbox({ allocator, transfers }: Engine, from: Place, to: Place, bytes: number): Block | undefined {
+  if (bytes > LARGEST_MAILBOX || transfers.links.between(from, to).kind !== "staged") return undefined;
+  try {
+    return allocator.pinned(bytes, true);
+  } catch (error) {
+    if (hasCode(error, "OUT_OF_PINNED_MEMORY")) return undefined;
+    throw error;
+  }
+}
+
+/** Halos and mailboxes are cleared along with the rows, and so start fresh. */
 export function zeroed<T extends DType>(array: ArrayView<T>): ArrayView<T> {
   const { layout, spans } = array.storage;
   for (const span of layout?.shards.flatMap((shard) => shard.padded ?? []) ?? spans) {
     array.engine.transfers.fill(span, 0, 0);
   }
+  for (const { target } of layout?.stripes ?? []) if (!target.place) array.engine.transfers.fill(target, 0, 0);
   markFresh(layout?.stripes ?? []);
   return array;
 }

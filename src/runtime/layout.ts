@@ -46,8 +46,14 @@ export interface Split {
   readonly periodic: boolean;
 }
 
+export interface LayoutMemory {
+  block(place: Place, bytes: number): Block;
+  /** Pinned memory for a stripe to wait in, where the sender cannot reach the receiver. */
+  mailbox(from: Place, to: Place, bytes: number): Span | undefined;
+}
+
 /** Gives each device one block: the halo before its rows, its rows, and the halo after. */
-export function layOut(split: Split, label: string, allocate: (place: Place, bytes: number) => Block): Layout {
+export function layOut(split: Split, label: string, memory: LayoutMemory): Layout {
   const { places, sizes, rowBytes, halo, periodic } = split;
   const totalRows = sum(sizes);
   let nextRow = 0;
@@ -59,20 +65,44 @@ export function layOut(split: Split, label: string, allocate: (place: Place, byt
     const before = (periodic ? halo : Math.min(halo, firstRow)) * rowBytes;
     const after = (periodic ? halo : Math.min(halo, totalRows - nextRow)) * rowBytes;
     const offset = roundUp(before, ALIGNMENT);
-    const block = allocate(place, offset + bytes + after);
+    const block = memory.block(place, offset + bytes + after);
     const owner = { label, origin: block.address + offset - firstRow * rowBytes };
     const padded = block.span(offset - before, before + bytes + after, owner);
     return { place, firstRow, rows, own: block.span(offset, bytes, owner), padded, outgoing: [] };
   });
-  const stripes = shards.flatMap((shard) => stripesInto(shard, shards, rowBytes, totalRows * rowBytes));
-  return { shards, stripes, rowBytes, halo, periodic };
+  const fromMailboxes: Stripe[] = [];
+  for (const receiver of shards) {
+    for (const { sender, source, target, start } of haloOf(receiver, shards, rowBytes, totalRows * rowBytes)) {
+      const mailbox = memory.mailbox(sender.place, receiver.place, source.bytes);
+      sender.outgoing.push(watchedStripe(source, mailbox ?? target, start));
+      if (mailbox) fromMailboxes.push(watchedStripe(mailbox, target, start));
+    }
+  }
+  return {
+    shards,
+    stripes: [...shards.flatMap((shard) => shard.outgoing), ...fromMailboxes],
+    rowBytes,
+    halo,
+    periodic,
+  };
+}
+
+function watchedStripe(source: Span, target: Span, start: number): Stripe {
+  const stripe = { source, target, start, begin: source.offset, end: source.end, stale: true };
+  source.history.watches ??= [];
+  source.history.watches.push(stripe);
+  return stripe;
+}
+
+interface HaloPiece extends Pick<Stripe, "source" | "target" | "start"> {
+  readonly sender: Shard;
 }
 
 /** Finds the owner of each byte of a shard's halo, which may reach past several neighbours and round the ends. */
-function stripesInto(shard: Shard, shards: readonly Shard[], rowBytes: number, totalBytes: number): Stripe[] {
+function haloOf(shard: Shard, shards: readonly Shard[], rowBytes: number, totalBytes: number): HaloPiece[] {
   const { own, padded } = shard;
   if (!own || !padded) return [];
-  const stripes: Stripe[] = [];
+  const pieces: HaloPiece[] = [];
   for (let offset = padded.offset; offset < padded.end; ) {
     if (offset === own.offset) {
       offset = own.end;
@@ -86,11 +116,8 @@ function stripesInto(shard: Shard, shards: readonly Shard[], rowBytes: number, t
     const bytes = Math.min(rows.bytes - skipped, (offset < own.offset ? own.offset : padded.end) - offset);
     const source = rows.slice(skipped, bytes);
     const target = padded.slice(offset - padded.offset, bytes);
-    const stripe = { source, target, start, begin: source.offset, end: source.end, stale: true };
-    stripes.push(stripe);
-    sender.outgoing.push(stripe);
-    source.history.watches = sender.outgoing;
+    pieces.push({ sender, source, target, start });
     offset += bytes;
   }
-  return stripes;
+  return pieces;
 }

@@ -2,7 +2,10 @@ import type { Span } from "../memory/block.js";
 import type { Watch } from "../memory/history.js";
 import type { Place } from "../memory/place.js";
 
-/** Rows that one device owns and another mirrors in its halo. It is stale once the rows have been written. */
+/**
+ * Rows that one device owns and another mirrors in its halo. It is stale once its source has been written. Between
+ * devices with no path there are two: one into a mailbox of pinned memory, and one out of it.
+ */
 export interface Stripe extends Watch {
   readonly source: Span;
   readonly target: Span;
@@ -25,6 +28,7 @@ export interface Shard {
 /** Which rows each device owns, and which it mirrors. */
 export interface Layout {
   readonly shards: readonly Shard[];
+  /** Those out of mailboxes come last. */
   readonly stripes: readonly Stripe[];
   readonly rowBytes: number;
   readonly halo: number;

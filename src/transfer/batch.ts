@@ -21,7 +21,7 @@ interface Group {
 
 /**
  * Queues copies between device and pinned memory, none of which touches what another writes. The small ones become one
- * launch for each device that sends, or two for each pair of devices with no path between them.
+ * launch for each context that sends, or two for each pair with no path between them.
  */
 export function sendIndependent(
   carrier: Carrier,
@@ -64,7 +64,7 @@ function join(stretches: Span[][]): Span[] {
 
 function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?: Place, to?: Place): Group {
   const stagedTo = from && to && links.between(from, to).kind === "staged" ? to : undefined;
-  const key = ((from ?? to) as Place).index + places.all.length * (stagedTo ? stagedTo.index + 1 : 0);
+  const key = ((from ?? to) as Place).contextIndex + places.all.length * (stagedTo ? stagedTo.contextIndex + 1 : 0);
   const group = groups.get(key) ?? { targets: [], sources: [], stagedTo, bytes: 0 };
   groups.set(key, group);
   return group;

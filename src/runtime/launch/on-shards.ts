@@ -1,16 +1,20 @@
 import { FerryError } from "../../base/errors.js";
-import type { Block } from "../../memory/block.js";
+import type { ArrayWindow } from "../../kernel/program.js";
+import type { Block, Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import { invalid } from "../arguments.js";
 import type { Engine } from "../engine.js";
 import { markFresh, refreshHalos } from "../halo.js";
-import type { Slice } from "../slice.js";
+import type { Reach, Slice } from "../slice.js";
 import type { Layout, Shard, Stripe } from "../storage.js";
 import type { Call } from "./call.js";
 import { bringWithinReach } from "./on-device.js";
-import { mirroredWindow, shardReach } from "./reach.js";
+import { mirroredWindow, narrowed, shardReach } from "./reach.js";
 import { Share } from "./share.js";
 import { submitShare } from "./submit.js";
+
+/** From this size on, a shard takes so long that two more launches cost less than a halo exchange in the open. */
+const EDGES_FIRST_INDICES = 2 ** 24;
 
 /** Each device runs the rows that it holds of `lead`, the first sharded array that the launch writes. */
 export function launchOnShards(engine: Engine, call: Call, lead: Slice, copies: Block[]): void {
@@ -25,35 +29,79 @@ export function launchOnShards(engine: Engine, call: Call, lead: Slice, copies: 
   for (const { place } of shards) {
     const [firstRow, endRow] = [rowAt(lead, place, "ownBegin"), rowAt(lead, place, "ownEnd")];
     if (firstRow === endRow) continue;
-    const share = new Share(call, place, firstRow, endRow);
-    addArguments(engine, share, copies, mirrored);
-    shares.push(share);
+    const reaches = call.values.map((value) => reachOf(engine, value, place, copies));
+    const edge = edgeRows(engine, call, reaches, endRow - firstRow);
+    const plan = (begin: number, end: number): void => {
+      shares.push(planShare(engine, new Share(call, place, begin, end), reaches, edge > 0, mirrored));
+    };
+    if (edge > 0) plan(firstRow, firstRow + edge);
+    if (edge > 0) plan(endRow - edge, endRow);
+    plan(firstRow + edge, endRow - edge);
   }
   for (const share of shares) submitShare(engine, share);
   markFresh(mirrored);
 }
 
-function addArguments(engine: Engine, share: Share, copies: Block[], mirrored: Stripe[]): void {
+function reachOf(engine: Engine, value: Slice | number, place: Place, copies: Block[]): Reach | undefined {
+  if (typeof value === "number") return undefined;
+  return value.isSharded ? shardReach(value, place) : bringWithinReach(engine, value, place, copies);
+}
+
+/** Neighbours may be reading the halo of an array that is updated in place, so nobody stores into that one. */
+function mirroredArgument({ transfers }: Engine, call: Call, index: number, reach: Reach): ArrayWindow | undefined {
+  if (call.program.parameters[index].kind !== "writes") return undefined;
+  return mirroredWindow(call.values[index] as Slice, reach, transfers.links);
+}
+
+/** How many rows at either end of a large shard to run first, so that they travel while the rest is computed. */
+function edgeRows(engine: Engine, call: Call, reaches: readonly (Reach | undefined)[], rows: number): number {
+  const { program, extent, size, values } = call;
+  if ((size / extent[0]) * rows < EDGES_FIRST_INDICES || program.ownIndexAxes !== extent.length) return 0;
+  let edge = 0;
+  let travels = false;
+  for (const [index, reach] of reaches.entries()) {
+    if (!reach?.shard || program.parameters[index].kind === "reads") continue;
+    const array = values[index] as Slice;
+    if (!array.isWhole || array.length !== size) return 0;
+    const { outgoing } = reach.shard;
+    const { halo, rowBytes } = array.storage.layout as Layout;
+    edge = Math.max(edge, Math.ceil((halo * rowBytes) / (array.byteLength / extent[0])));
+    const isMirrored = mirroredArgument(engine, call, index, reach) !== undefined;
+    travels ||= outgoing.some(({ target }) => !isMirrored || !target.place);
+  }
+  return travels && 4 * edge < rows ? edge : 0;
+}
+
+function planShare(
+  engine: Engine,
+  share: Share,
+  reaches: readonly (Reach | undefined)[],
+  ownRowsOnly: boolean,
+  mirrored: Stripe[],
+): Share {
   const { call, place } = share;
-  for (let index = 0; index < call.values.length; index++) {
-    const value = call.values[index];
-    if (typeof value === "number") {
-      share.addScalar(value);
+  const rowLength = call.size / call.extent[0];
+  for (let index = 0; index < reaches.length; index++) {
+    const reach = reaches[index];
+    if (!reach) {
+      share.addScalar(call.values[index] as number);
       continue;
     }
-    const reach = value.isSharded ? shardReach(value, place) : bringWithinReach(engine, value, place, copies);
-    // Neighbours may be reading the halo of an array that is updated in place, so nobody stores into that one.
-    const mayMirror = call.program.parameters[index].kind === "writes";
-    const window = mayMirror ? mirroredWindow(value, reach, engine.transfers.links) : undefined;
-    share.addArray(reach, window ?? reach.window);
-    if (!window) continue;
-    engine.recorder?.layouts.add(value.storage.layout as Layout);
+    const withMirrors = mirroredArgument(engine, call, index, reach);
+    const window = withMirrors ?? reach.window;
+    const isNarrowed = ownRowsOnly && call.program.parameters[index].kind !== "reads";
+    const part = isNarrowed ? narrowed(reach, window, share.firstRow * rowLength, share.endRow * rowLength) : reach;
+    share.addArray(part, isNarrowed ? part.window : window);
+    if (!withMirrors) continue;
+    engine.recorder?.layouts.add((call.values[index] as Slice).storage.layout as Layout);
     for (const stripe of (reach.shard as Shard).outgoing) {
+      if (isNarrowed && !stripe.source.overlaps(part.own as Span)) continue;
       engine.transfers.count(stripe.target.place, place, stripe.target.bytes);
       share.addWrite(stripe.target);
       mirrored.push(stripe);
     }
   }
+  return share;
 }
 
 function rowAt(array: Slice, place: Place, edge: "ownBegin" | "ownEnd"): number {

@@ -4,7 +4,7 @@ import type { Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import type { Links } from "../../transfer/links.js";
 import type { Reach, Slice } from "../slice.js";
-import type { Layout, Shard } from "../storage.js";
+import type { Layout, Shard, Stripe } from "../storage.js";
 
 const NO_MIRRORS: readonly Mirror[] = [];
 const MOST_MIRRORS = 2;
@@ -81,11 +81,25 @@ function findMirrors(array: Slice, { window, shard }: Reach, links: Links): Arra
   const size = array.dtype.BYTES_PER_ELEMENT;
   if (!array.isWhole || outgoing.length === 0 || outgoing.length > MOST_MIRRORS) return null;
   if ((array.storage.layout as Layout).rowBytes % size !== 0) return null;
-  if (outgoing.some(({ target }) => links.between(place, target.place as Place).kind === "staged")) return null;
+  const isOutOfReach = ({ target }: Stripe): boolean =>
+    target.place !== undefined && links.between(place, target.place).kind === "staged";
+  if (outgoing.some(isOutOfReach)) return null;
   const mirrors = outgoing.map(({ target, start }) => ({
     origin: target.address - start,
     begin: start / size,
     end: (start + target.bytes) / size,
   }));
   return { ...window, mirrors };
+}
+
+/** The same reach and window, but able to write only the elements from `begin` up to `end`. */
+export function narrowed(reach: Reach, window: ArrayWindow, begin: number, end: number): Reach {
+  const own = reach.own as Span;
+  const size = own.bytes / (window.ownEnd - window.ownBegin);
+  const mirrors = window.mirrors.filter((mirror) => mirror.begin < end && begin < mirror.end);
+  return {
+    ...reach,
+    own: own.slice((begin - window.ownBegin) * size, (end - begin) * size),
+    window: { ...window, ownBegin: begin, ownEnd: end, mirrors },
+  };
 }

@@ -20,8 +20,8 @@ export class Share implements MissExplainer {
   constructor(
     readonly call: Call,
     readonly place: Place,
-    private readonly firstRow: number,
-    private readonly endRow: number,
+    readonly firstRow: number,
+    readonly endRow: number,
   ) {
     this.args = new Array(call.values.length);
   }

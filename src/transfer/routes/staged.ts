@@ -36,7 +36,7 @@ export const staged: Route = {
   queue: (carrier, to, from) => queueStaged(carrier, [to], [from]),
 };
 
-/** All the sources are on one device and all the targets on another. */
+/** All the sources are in one context, and so are all the targets. */
 export function queueStaged(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): Operation {
   const shipment = new StagedShipment(carrier, targets, sources);
   return carrier.scheduler.draft ? shipment.record() : carrier.scheduler.add(shipment.operation);
@@ -44,7 +44,7 @@ export function queueStaged(carrier: Carrier, targets: readonly Span[], sources:
 
 /** Kernels of two contexts on one GPU take turns, at some 140 µs a turn. Copies to and from the host do not. */
 export function takeTurns(from: Place, to: Place): boolean {
-  return from.gpu === to.gpu && from.context !== to.context;
+  return from.gpu === to.gpu && from.contextIndex !== to.contextIndex;
 }
 
 class StagedShipment implements Task, Shipment {
@@ -74,18 +74,22 @@ class StagedShipment implements Task, Shipment {
   start(): void {
     const { carrier, operation, outbound, lane } = this;
     const channel = carrier.channel(SHAPE, outbound.place.index * carrier.places.all.length + lane.place.index);
-    if (this.bytes <= BRIEF_BYTES) this.outbound = carrier.scheduler.lanes.nearest(operation, outbound);
+    if (this.bytes <= BRIEF_BYTES) {
+      this.outbound = carrier.scheduler.lanes.nearest(operation, outbound);
+      if (outbound.stream.context === lane.stream.context) this.lane = this.outbound;
+    }
     channel.send(this);
   }
 
   move(slot: Span, offset: number): Operation {
     const { scheduler } = this.carrier;
-    const [out, back] = this.halves(slot, offset).map((command, half) =>
-      commandOperation(command, "none", half === 0 ? this.outbound : this.lane),
-    );
+    const commands = this.halves(slot, offset);
+    const out = commandOperation(commands[0], "none", this.outbound);
+    const back = commandOperation(commands[1], "none", this.lane);
     // The transfer as a whole stands in the arrays' histories; a step is ordered by its slot alone.
-    [out.reads, out.writes, back.reads, back.writes] = [NO_SPANS, [slot], [slot], NO_SPANS];
-    out.brief = slot.bytes <= BRIEF_BYTES;
+    out.reads = back.writes = NO_SPANS;
+    out.writes = back.reads = [slot];
+    out.brief = back.brief = slot.bytes <= BRIEF_BYTES;
     scheduler.addStep(this.operation, out);
     return scheduler.addStep(this.operation, back);
   }
