@@ -11,7 +11,7 @@ const amplify = kernel({ samples: updates(Float32Array), gain: f32 }, ({ samples
 
 const gpu = await open();
 const length = Number(process.argv[2] ?? (gpu.backend === "cuda" ? 2 ** 28 : 2 ** 24));
-const chunk = Number(process.argv[3] ?? 2 ** 22);
+const chunk = Number(process.argv[3] ?? Math.ceil(length / 64));
 const input = new Float32Array(length);
 for (let i = 0; i < length; i++) input[i] = i % 1009;
 const output = new Float32Array(length);
