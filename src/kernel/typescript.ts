@@ -41,7 +41,7 @@ export class TypeScriptProgram implements Program {
     let items = plan.endRow - plan.firstRow;
     for (let axis = 1; axis < extent.length; axis++) items *= extent[axis];
     if (extent.length < this.axesUsed || items > MAX_ITEMS) this.refuse(extent, items);
-    const variant = plan.backend === "cpu" ? this.variants.forCpu(extent.length) : this.variants.forGpu(plan, items);
+    const variant = this.variants.choose(plan, items);
     const blocks = Math.ceil(items / variant.itemsPerBlock);
     const rows = Math.ceil(blocks / MAX_GRID_X);
     return {

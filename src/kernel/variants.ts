@@ -49,7 +49,7 @@ export class Variants {
   private readonly integerScalars: number[] = [];
   private readonly matches: Match[] = [];
   private readonly byCode = new Map<string, Variant>();
-  private readonly byAxes: Variant[] = [];
+  private readonly hosts: Variant[] = [];
 
   constructor(private readonly procedure: Procedure) {
     procedure.parameters.forEach((parameter, position) => {
@@ -58,18 +58,8 @@ export class Variants {
     });
   }
 
-  forCpu(axes: number): Variant {
-    if (this.byAxes[axes] === undefined) {
-      const slots = new Slots();
-      const image = hostImage(this.procedure, axes, slots);
-      this.byAxes[axes] = { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK };
-    }
-    return this.byAxes[axes];
-  }
-
-  forGpu(plan: LaunchPlan, items: number): Variant {
+  choose(plan: LaunchPlan, items: number): Variant {
     const axes = plan.extent.length;
-    const lanes = items >= BULK_ITEMS ? BULK_LANES : BRIEF_LANES;
     let wide = items > MAX_NARROW || plan.extent[0] > MAX_NARROW;
     let windowed = false;
     let periodic = false;
@@ -77,18 +67,26 @@ export class Variants {
       const { readBegin, readEnd, ownBegin, ownEnd, period, mirrors } = plan.args[position] as ArrayWindow;
       windowed ||= readBegin !== 0 || ownBegin !== 0 || period !== 0 || mirrors.length > 0;
       periodic ||= period !== 0;
+      // Within this limit, no 32-bit index that is outside the window can overflow its way in.
       wide ||= readEnd - Math.min(readBegin, 0) + period > MAX_NARROW || ownEnd > MAX_NARROW;
     }
+    if (plan.backend === "cpu") return this.forCpu(axes, windowed);
+    const lanes = items >= BULK_ITEMS ? BULK_LANES : BRIEF_LANES;
     for (const match of this.matches) {
-      const sameForm =
-        match.axes === axes &&
-        match.windowed === windowed &&
-        match.periodic === periodic &&
-        match.wide === wide &&
-        match.lanes === lanes;
-      if (sameForm && this.covers(match, plan)) return match.variant;
+      const sameWindows = match.windowed === windowed && match.periodic === periodic && match.wide === wide;
+      if (sameWindows && match.axes === axes && match.lanes === lanes && this.covers(match, plan)) return match.variant;
     }
     return this.addMatch({ axes, windowed, periodic, wide, lanes }, plan);
+  }
+
+  private forCpu(axes: number, windowed: boolean): Variant {
+    const key = 2 * axes + Number(windowed);
+    if (this.hosts[key] === undefined) {
+      const slots = new Slots();
+      const image = hostImage(this.procedure, axes, windowed, slots);
+      this.hosts[key] = { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK };
+    }
+    return this.hosts[key];
   }
 
   private covers({ extent, scalars }: Assumptions, plan: LaunchPlan): boolean {

@@ -7,6 +7,7 @@ import {
   type Expression,
   type ExpressionOf,
   expressionsOf,
+  isBig,
   type Procedure,
   type Statement,
 } from "../language/tree.js";
@@ -88,11 +89,11 @@ class Analysis implements Facts {
     private readonly procedure: Procedure,
     private readonly assumptions: Assumptions,
   ) {
-    while (!this.settled) this.pass();
+    this.settle();
     if (this.carried.size === 0) return;
-    // Widening overshoots. A local holds no more than was ever assigned to it, which one more pass makes use of.
+    // Widening overshoots. A local holds no more than was ever assigned to it, which a second round makes use of.
     this.limits = this.assigned;
-    this.pass();
+    this.settle();
   }
 
   of(expression: Expression): Range {
@@ -101,6 +102,11 @@ class Analysis implements Facts {
 
   ofLocal(local: number): Range {
     return this.assigned[local] ?? BOOLEAN;
+  }
+
+  private settle(): void {
+    do this.pass();
+    while (!this.settled);
   }
 
   private pass(): void {
@@ -249,6 +255,7 @@ class Analysis implements Facts {
   private read(node: ExpressionOf<"local">): Range {
     const [range, limit] = [this.state.locals[node.local], this.limits[node.local]];
     if (!range && !this.state.dead) this.unassigned ??= node;
+    if (isBig(node.type)) return SAFE_INTEGERS;
     return range && limit ? intersection(range, limit) : (range ?? ANY);
   }
 }

@@ -11,12 +11,15 @@ function small(value: number): number {
   return Object.is(value | 0, value) ? value | 0 : value;
 }
 
-/** A kernel for CPU devices, for any launch with this many axes. */
-export function hostImage(procedure: Procedure, axes: number, slots: Slots): KernelImage {
+/** A kernel for CPU devices, for any launch with this many axes. `windowed` is needed where an array is a shard. */
+export function hostImage(procedure: Procedure, axes: number, windowed: boolean, slots: Slots): KernelImage {
   const [items, faultCell, tag] = ["items", "plan.faultCell", "plan.tag"].map((value) => slots.take("f64", value));
   const { parameters } = procedure;
   const provided = { ...MATH_FUNCTIONS, parameters, small, HostStretch, readSlowly, writeSlowly, ownedElement };
-  const script = new Function(...Object.keys(provided), `"use strict"; ${new Script(procedure, slots).write(axes)}`);
+  const script = new Function(
+    ...Object.keys(provided),
+    `"use strict"; ${new Script(procedure, slots, windowed).write(axes)}`,
+  );
   const start: (values: readonly number[]) => HostKernel["run"] = script(...Object.values(provided));
   return {
     entry: "host",

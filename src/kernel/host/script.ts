@@ -1,3 +1,4 @@
+import { analyze, type Facts, NO_ASSUMPTIONS } from "../analysis/analyze.js";
 import {
   arrayAt,
   type Body,
@@ -18,12 +19,16 @@ const ATOMIC_OPERATORS = { add: "+", sub: "-", and: "&", or: "|", xor: "^" };
 export class Script {
   /** Made once for a launch, by the expression that computes each. */
   private readonly bound = new Map<string, string>();
+  private readonly facts: Facts;
   private temporaries = 0;
 
   constructor(
     private readonly procedure: Procedure,
     private readonly slots: Slots,
-  ) {}
+    private readonly windowed: boolean,
+  ) {
+    this.facts = analyze(procedure, NO_ASSUMPTIONS);
+  }
 
   write(axes: number): string {
     const body = this.body(this.procedure.body);
@@ -40,25 +45,23 @@ export class Script {
   /** Items are numbered row by row. The inner loop runs along the last axis, as a plain loop would. */
   private loop(axes: number, body: string): string {
     const extent = (axis: number) => this.launchValue(`extent[${axis}]`);
-    const firstRow = this.launchValue("plan.firstRow");
-    const last = `i${axes - 1}`;
-    const line = () => `Math.floor(item / ${extent(axes - 1)})`;
-    const outer = [
-      () => `let i0 = small(${firstRow} + item);`,
-      () => `const i0 = small(${firstRow} + ${line()}); let i1 = small(item % ${extent(1)});`,
-      () => `const i0 = small(${firstRow} + Math.floor(${line()} / ${extent(1)})), i1 = small(${line()} % ${extent(1)});
-             let i2 = small(item % ${extent(2)});`,
-    ][axes - 1]();
+    const last = axes - 1;
+    let [start, carry] = ["", ""];
+    for (let axis = last; axis > 0; axis--) {
+      start += `let i${axis} = small(rest % ${extent(axis)}); rest = Math.floor(rest / ${extent(axis)});`;
+      carry += `if (i${axis} < ${extent(axis)}) continue; i${axis} = 0; i${axis - 1}++;`;
+    }
     const variables = [
       ...Array.from({ length: this.procedure.locals }, (_, k) => `v${k}`),
       ...Array.from({ length: this.temporaries }, (_, k) => `t${k}`),
     ];
-    return `for (let item = begin; item < end; ) {
-      ${outer}
-      const stop = small(Math.min(${extent(axes - 1)}, ${last} + end - item));
-      item += stop - ${last};
-      for (; ${last} < stop; ${last}++) { let ${variables.join(", ")}; ${body} }
-    }`;
+    return `let rest = begin; ${start} let i0 = small(${this.launchValue("plan.firstRow")} + rest);
+      for (let left = small(end - begin); left > 0; ) {
+        const stop = Math.min(${extent(last)}, i${last} + left);
+        left -= stop - i${last};
+        for (; i${last} < stop; i${last}++) { let ${variables.join(", ")}; ${body} }
+        ${carry}
+      }`;
   }
 
   private body(body: Body): string {
@@ -102,7 +105,7 @@ export class Script {
       case "load":
         return this.load(node, a);
       case "store":
-        return this.store(node.array, a, b);
+        return this.store(node, a, b);
       case "atomic":
         return this.atomic(node, a, b);
       case "operation":
@@ -127,27 +130,25 @@ export class Script {
 
   private load(node: ExpressionOf<"load">, index: string): string {
     const [at, stretch] = [this.temporary(), this.stretch(node.array, readable(node.array))];
-    const { inside, element } = this.firstPage(stretch, at);
     const slowly = `readSlowly(${node.array}, ${stretch}, ${this.launchValue(periodOf(node.array))}, ${at})`;
-    const { dtype } = arrayAt(this.procedure, node.array);
-    // The coercion tells the compiler that both arms have the same type, so that it boxes neither.
-    const typed = isBig(node.type) ? slowly : /^(Float|Uint32)/.test(dtype.name) ? `+${slowly}` : `${slowly} | 0`;
-    return `(${at} = ${index}, ${inside} ? ${element} : ${typed})`;
+    return `(${at} = ${index}, ${this.firstPage(stretch, node, at).peek} ?? ${slowly})`;
   }
 
-  private store(array: number, index: string, value: string): string {
+  private store(node: ExpressionOf<"store">, index: string, value: string): string {
+    const { array } = node;
     const [at, held] = [this.temporary(), this.temporary()];
-    const { inside, element } = this.firstPage(this.stretch(array, unmirrored(array)), at);
+    const { inside, element } = this.firstPage(this.stretch(array, unmirrored(array)), node, at);
     const copies = this.bind(`[${mirrors(array).map((mirror) => this.stretch(array, mirror))}]`);
     const slowly = `writeSlowly(${array}, ${this.stretch(array, owned(array))}, ${copies}, ${at}, ${held})`;
     return `(${at} = ${index}, ${held} = ${value}, ${inside} ? (${element} = ${held}) : ${slowly})`;
   }
 
   /** A CPU device runs one index at a time, so a load and a store are atomic as they are. */
-  private atomic({ array, operator, type }: ExpressionOf<"atomic">, index: string, value: string): string {
+  private atomic(node: ExpressionOf<"atomic">, index: string, value: string): string {
+    const { array, operator, type } = node;
     const [at, held, old] = [this.temporary(), this.temporary(), this.temporary()];
     const stretch = this.stretch(array, owned(array));
-    const { inside, element } = this.firstPage(stretch, at);
+    const { inside, element } = this.firstPage(stretch, node, at);
     const next = operator === "exchange" ? held : `${old} ${ATOMIC_OPERATORS[operator]} ${held}`;
     return `(${at} = ${index}, ${held} = ${isBig(type) ? value : `${value} | 0`},
       ${inside} ? (${old} = ${element}, ${element} = ${next})
@@ -155,13 +156,23 @@ export class Script {
       ${old})`;
   }
 
-  private firstPage(stretch: string, index: string): { inside: string; element: string } {
-    const [page, begin] = [this.bind(`${stretch}.page(0)`), this.bind(`small(${stretch}.begin)`)];
+  /**
+   * `peek` is the element, or undefined. A view gives that outside itself, so the check that V8 makes anyway is the
+   * only one. But code that has once seen undefined is slower, and mirrors make that routine, so there it compares.
+   */
+  private firstPage(stretch: string, access: ExpressionOf<"load" | "store" | "atomic">, index: string) {
+    const page = this.bind(`${stretch}.page(0)`);
+    if (!this.windowed)
+      return { element: `${page}[${index}]`, peek: `${page}[${index}]`, inside: `${page}[${index}] !== undefined` };
+    const begin = this.bind(`small(${stretch}.begin)`);
+    const element = `${page}[${index} - ${begin}]`;
+    // Subtracting could round a tiny fraction away.
+    const whole = this.facts.of(access.operands[0]).integer ? "true" : `Math.floor(${index}) === ${index}`;
+    const peek = `(${whole} ? ${element} : undefined)`;
+    if (arrayAt(this.procedure, access.array).kind !== "writes")
+      return { element, peek, inside: `${peek} !== undefined` };
     const end = this.bind(`small(${begin} + ${page}.length)`);
-    return {
-      inside: `${index} >= ${begin} && ${index} < ${end} && Math.floor(${index}) === ${index}`,
-      element: `${page}[${index} - ${begin}]`,
-    };
+    return { element, peek, inside: `${whole} && ${index} >= ${begin} && ${index} < ${end}` };
   }
 
   private stretch(array: number, { origin, begin, count }: Stretch): string {

@@ -2,6 +2,7 @@
 
 const double = new Float64Array(1);
 const words = new Uint32Array(double.buffer);
+const POWERS_OF_TWO = new Float64Array(BigUint64Array.from({ length: 2047 }, (_, k) => BigInt(k) << 52n).buffer);
 
 /** The first 1,296 binary places of 2/π, in digits of 24 bits. */
 export const TWO_OVER_PI: readonly number[] = (
@@ -21,9 +22,7 @@ export function exponentOf(x: number): number {
 
 /** 2^k, for an integer from -1022 to 1023. */
 export function twoTo(k: number): number {
-  words[0] = 0;
-  words[1] = (k + 1023) << 20;
-  return double[0];
+  return POWERS_OF_TWO[k + 1023];
 }
 
 export function twoOverPiDigit(position: number): number {

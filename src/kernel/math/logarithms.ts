@@ -29,9 +29,9 @@ export function oddSeries(z: number): number {
 
 /** The k that brings x / 2^k between √½ and √2, for a positive and finite x. */
 export function nearestExponent(x: number): number {
-  const subnormal = x < 2 ** -1022;
-  const below = exponentOf(subnormal ? x * 2 ** 54 : x) - (subnormal ? 54 : 0);
-  return scaled(x, 0 - below) > Math.SQRT2 ? below + 1 : below;
+  const subnormal = x < 2 ** -1000;
+  const normal = subnormal ? x * 2 ** 54 : x;
+  return exponentOf(normal * Math.SQRT1_2) + (subnormal ? -53 : 1);
 }
 
 /** ln (1 + f) = 2 atanh s, where s = f / (2 + f). The largest term is taken as f - s f, since f is exact. */
