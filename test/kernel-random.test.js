@@ -6,7 +6,7 @@ import { bindDirectly } from "./support/kernel-direct.js";
 import { assertSame, copyOf, onEachEngine, plainLoop } from "./support/kernel-engines.js";
 import { COUNT, randomKernel } from "./support/kernel-random.js";
 
-const numRuns = Number(process.env.KERNEL_RUNS ?? 80);
+const numRuns = Number(process.env.KERNEL_RUNS ?? 36);
 
 onEachEngine((engine) => {
   // Larger extents get other code on a GPU: several indices to a thread, and 64-bit indices.

@@ -127,6 +127,27 @@ onEachEngine((engine) => {
     });
   });
 
+  test("what a loop carries round is not lost to what came before it", async () => {
+    await check({ out: new Float64Array(2), big: BigInt64Array.of(2n ** 62n + 1n, 0n) }, 1, ({ out, big }) => {
+      let k = 0;
+      while (k < 5) k++;
+      let size = k;
+      for (let pass = 0; pass < 2; pass++) {
+        out[pass] = size * 3;
+        size = k * 1e11;
+      }
+      // A change takes a pass of the analysis for each link of this chain.
+      let [a, b, c, d, e, f, g, h, m, n, p, q, r, s] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+      let kept = big[0];
+      while (a === 0) {
+        [a, b, c, d, e, f, g, h, m, n, p, q, r, s] = [b, c, d, e, f, g, h, m, n, p, q, r, s, 0.5];
+        const copy = kept;
+        kept = copy;
+      }
+      big[1] = kept;
+    });
+  });
+
   test("atomics", async () => {
     const args = {
       bins: new Int32Array(7),

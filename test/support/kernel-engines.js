@@ -39,7 +39,8 @@ const interpreter = {
   runsPtx: true,
   /** Runs only the first `items` of a launch, or a few more. */
   async run(kernel, extent, args, items) {
-    const blocks = items && ((count) => Array.from({ length: Math.min(count, Math.ceil(items / 256)) }, (_, k) => k));
+    const share = (items ?? Infinity) / [extent].flat().reduce((a, b) => a * b);
+    const blocks = (count) => Array.from({ length: Math.min(count, Math.ceil(count * share)) }, (_, k) => k);
     const miss = runDirectly("ptx", kernel, [extent].flat(), args, { blocks });
     if (!miss) return;
     const name = Object.keys(kernel.signature)[miss.parameter];

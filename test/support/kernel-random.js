@@ -3,7 +3,8 @@
 
 import { bf16, f16, f32, f64, i32, reads, u32, updates, writes } from "gpuferry";
 
-export const COUNT = 64;
+/** More than a block of threads runs at once, so that some threads are far from any border. */
+export const COUNT = 1100;
 const SLOTS = 6;
 const [INTEGER, QUOTIENT, SINGLE] = [0, 1, 2];
 
