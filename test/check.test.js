@@ -119,6 +119,9 @@ for (const { name, options, skip } of targets.filter((target) => !target.options
         await array.write(source);
         source[0] = 2;
         assert.equal((await array.read())[0], 0);
+        const read = array.read(source);
+        source[0] = 3;
+        await assert.rejects(read, { code: "BORROW_CHANGED" });
       }
     });
 

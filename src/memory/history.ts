@@ -4,7 +4,7 @@ import type { Damage } from "./damage.js";
 export interface Accessor {
   readonly serial: number;
   /** What it must follow. A history adds to this. */
-  readonly after: Accessor[];
+  after: Accessor[];
   /** The serial of the last accessor that was told to follow it, so that none is told twice. */
   lastFollower: number;
   readonly retired: boolean;
@@ -148,7 +148,9 @@ function writeSegment(segment: Segment, writer: Accessor): void {
 function follow(later: Accessor, earlier: Accessor | undefined): void {
   if (earlier === undefined || earlier.retired || earlier === later || earlier.lastFollower === later.serial) return;
   earlier.lastFollower = later.serial;
-  later.after.push(earlier);
+  // Most have one predecessor, and pushing onto an empty array reserves room for seventeen.
+  if (later.after.length === 0) later.after = [earlier];
+  else later.after.push(earlier);
 }
 
 function addReader(segment: Segment, reader: Accessor): void {

@@ -2,7 +2,7 @@ import type { Span } from "./block.js";
 import { type Accessor, History, type Range } from "./history.js";
 
 export interface ShadowAccessor extends Accessor {
-  readonly after: ShadowAccessor[];
+  after: ShadowAccessor[];
 }
 
 /** Works out the order among some accesses alone, and leaves the blocks' own histories untouched. */

@@ -17,7 +17,7 @@ const HUGE_PAGES_FROM = 4 * MiB;
 const nothing = (): void => {};
 
 export function write(array: Slice, source: unknown, signal: AbortSignal | undefined): Promise<void> {
-  return outcomeOf(array.engine.scheduler, transfer(array, "in", source), nothing, signal);
+  return outcomeOf(array.engine.scheduler, transfer(array, "in", source, false), nothing, signal);
 }
 
 export function read(array: Slice, into: unknown, options: WaitOptions | undefined): Promise<unknown> {
@@ -25,7 +25,7 @@ export function read(array: Slice, into: unknown, options: WaitOptions | undefin
   const signal = signalOf(isNew ? (into ?? options) : options, "read");
   const target = isNew ? newHostArray(array) : into;
   const result = isFile(target) ? nothing : () => target;
-  return outcomeOf<unknown>(array.engine.scheduler, transfer(array, "out", target), result, signal);
+  return outcomeOf<unknown>(array.engine.scheduler, transfer(array, "out", target, isNew), result, signal);
 }
 
 function isFile(value: unknown): value is FileLocation {
@@ -36,9 +36,9 @@ function isWaitOptions(value: unknown): value is WaitOptions {
   return value !== null && Object.getPrototypeOf(value) === Object.prototype && !isFile(value);
 }
 
-function transfer(array: Slice, direction: Direction, other: unknown): Operation[] {
+function transfer(array: Slice, direction: Direction, other: unknown, isNew: boolean): Operation[] {
   const { outside } = array.engine;
-  if (!isFile(other)) return outside.memory(direction, array.spans, checkMemory(array, direction, other));
+  if (!isFile(other)) return outside.memory(direction, array.spans, checkMemory(array, direction, other), isNew);
   const { path, offset } = checkOptions(other, "a file", ["path", "offset"]);
   if (offset !== undefined) checkCount(checkCount(offset, "The offset in a file") + array.byteLength, "Its end");
   return outside.file(direction, array.spans, checkPath(path), offset);

@@ -140,8 +140,9 @@ export class Scheduler implements PendingWork {
     operation.note = note;
     if (!operation.parent) this.pending++;
     if (operation.task?.external) this.externalTasks.add(operation);
-    for (const span of operation.reads) span.history.read(span, operation);
-    for (const span of operation.writes) span.history.write(span, operation);
+    const { reads, writes } = operation;
+    for (const span of reads) if (span !== writes[0]) span.history.read(span, operation);
+    for (const span of writes) span.history.write(span, operation);
     this.hold(operation);
   }
 

@@ -1,8 +1,8 @@
-import { FerryError } from "../base/errors.js";
 import { addressOf } from "../base/native.js";
 import { NO_SPANS, type Span } from "../memory/block.js";
 import { History } from "../memory/history.js";
 import { Operation, taskOperation } from "../schedule/operation.js";
+import { BorrowGuard } from "./borrow-guard.js";
 import { BRIEF_BYTES } from "./commands.js";
 import { BorrowedBlock } from "./host/borrowed.js";
 import type { Errand } from "./host/crew.js";
@@ -22,9 +22,12 @@ export class Outside {
     private readonly check: boolean,
   ) {}
 
-  memory(direction: Direction, spans: readonly Span[], view: ArrayBufferView): Operation[] {
-    const block = new BorrowedBlock(view, this.borrowedHistory);
-    return this.copyAlong(direction, spans, block.all, this.check && direction === "in");
+  memory(direction: Direction, spans: readonly Span[], view: ArrayBufferView, untouched: boolean): Operation[] {
+    const { all } = new BorrowedBlock(view, this.borrowedHistory, untouched);
+    const guard = this.check && !untouched && all.bytes > 0 && new BorrowGuard(this.transfers, all);
+    const earlyCheck = guard && direction === "out" ? [guard.checkAfter(spans)] : [];
+    const pieces = this.copyAlong(direction, spans, all);
+    return guard && direction === "in" ? [...pieces, guard.checkAfter(spans)] : earlyCheck.concat(pieces);
   }
 
   /** Going out with no offset, it replaces the file: whole, or not at all. */
@@ -41,7 +44,7 @@ export class Outside {
     // Whether a range exists can depend on a write to another one.
     if (mode === "read" && known.patched && bytes > 0) scheduler.add(new Operation([whole], [range], "none"));
     known.patched ||= mode === "patch";
-    const pieces = this.copyAlong(direction, spans, range, false);
+    const pieces = this.copyAlong(direction, spans, range);
 
     const start = (operation: Operation): void => {
       queueMicrotask(() => this.files.leave(known));
@@ -57,37 +60,13 @@ export class Outside {
     return [...pieces, scheduler.add(last)];
   }
 
-  private copyAlong(direction: Direction, spans: readonly Span[], outside: Span, guard: boolean): Operation[] {
+  private copyAlong(direction: Direction, spans: readonly Span[], outside: Span): Operation[] {
     let offset = 0;
     return spans.map((span) => {
       const part = outside.slice(offset, span.bytes);
       offset += span.bytes;
-      const verify = guard ? this.watchForChanges(part) : undefined;
-      const operation = direction === "in" ? this.transfers.copy(span, part) : this.transfers.copy(part, span);
-      if (verify) operation.verdict = { check: verify };
-      return operation;
+      return direction === "in" ? this.transfers.copy(span, part) : this.transfers.copy(part, span);
     });
-  }
-
-  /** Takes a digest as soon as earlier calls have stopped writing the bytes, to compare when the call is over. */
-  private watchForChanges(span: Span): () => FerryError | undefined {
-    const { scheduler } = this.transfers;
-    const block = span.block as BorrowedBlock;
-    let before: string | undefined;
-    const start = (operation: Operation): void => {
-      if (block.isAttached) before = block.fingerprint(span);
-      scheduler.conclude(operation);
-    };
-    scheduler.add(taskOperation({ reads: [span], writes: NO_SPANS, effect: "none" }, { awaits: "done", start }));
-    const site = scheduler.note?.site;
-    return () => {
-      if (before === undefined || !block.isAttached || block.fingerprint(span) === before) return undefined;
-      return new FerryError(
-        "BORROW_CHANGED",
-        `The JavaScript array given to write at ${site} was changed before the call settled. ` +
-          "Await the call first, or pass a copy.",
-      );
-    };
   }
 
   private finishFile(operation: Operation, file: FileBlock, bytes: number): void {
@@ -106,7 +85,8 @@ export class Outside {
     const [to, from] = [file.path, temporary].map((path) => Buffer.from(`${path}\0`));
     // A rename frees the old file and may flush the new one, which takes long when they are large.
     const rename: Errand = {
-      bytes: Math.max(bytes, 1),
+      bytes,
+      stride: 1,
       borrows: false,
       blocks: true,
       prepare: () =>

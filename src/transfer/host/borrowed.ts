@@ -14,7 +14,12 @@ export class BorrowedBlock extends Block {
   private readonly buffer: ArrayBufferLike;
   private readonly end: number;
 
-  constructor(view: ArrayBufferView, history: History) {
+  /** It is `untouched` when it has only just been allocated. */
+  constructor(
+    view: ArrayBufferView,
+    history: History,
+    readonly untouched: boolean,
+  ) {
     super({ kind: "borrowed", bytes: Number.MAX_SAFE_INTEGER, history });
     // Asking for the buffer first moves a tiny array off the JavaScript heap, to where its address holds.
     this.buffer = view.buffer;

@@ -16,11 +16,7 @@ interface Orders {
  */
 export function startCopyThreads(orders: Orders, onError: () => void): Worker {
   // The program's own flags and preloads mean nothing here, and some of them would stop a worker from starting.
-  const worker = new Worker(new URL(import.meta.url), {
-    workerData: orders,
-    execArgv: [],
-    env: { T_STRIDE: process.env.T_STRIDE ?? "256", T_SPIN: process.env.T_SPIN ?? "0.5" },
-  });
+  const worker = new Worker(new URL(import.meta.url), { workerData: orders, execArgv: [], env: {} });
   worker.on("error", onError).unref();
   return worker;
 }

@@ -10,6 +10,8 @@ import { type Job, runJob } from "./job.js";
 /** A job as the main thread knows it. */
 export interface Errand {
   readonly bytes: number;
+  /** How much of it a thread takes at a time. */
+  readonly stride: number;
   /** It touches JavaScript memory, which can be freed whenever other JavaScript runs. */
   readonly borrows: boolean;
   /** It may wait for a disk. */
@@ -30,8 +32,9 @@ export class Crew implements Poller {
   private readonly board = new Board();
   private readonly waiting = new Fifo<Errand>();
   private readonly seated: (Errand | undefined)[] = new Array(SEATS).fill(undefined);
-  /** Seats whose job was stopped part-way while other JavaScript ran. */
-  private readonly stopped: number[] = [];
+  /** By seat, the strides that were taken back while other JavaScript ran. */
+  private readonly withdrawn = new Int32Array(SEATS);
+  private paused = false;
   private seatedCount = 0;
   private nextSeat = 0;
   private errands = 0;
@@ -67,13 +70,11 @@ export class Crew implements Poller {
 
   /** Stops every job on borrowed memory, within one stride. Jobs on files go on. */
   pause(): void {
-    if (this.seatedCount === this.stopped.length) return;
-    this.board.halt(true);
-    this.seated.forEach((errand, seat) => {
-      if (errand?.borrows && !this.stopped.includes(seat) && this.board.stop(seat)) this.stopped.push(seat);
-    });
-    this.board.halt(false);
-    if (this.seatedCount > this.stopped.length) this.board.ring();
+    if (this.paused || this.seatedCount === 0) return;
+    const { board, seated, withdrawn } = this;
+    this.paused = true;
+    for (let seat = 0; seat < SEATS; seat++) if (seated[seat]?.borrows) withdrawn[seat] = board.withdraw(seat);
+    for (let seat = 0; seat < SEATS; seat++) while (seated[seat]?.borrows && board.unfinished(seat) > withdrawn[seat]);
   }
 
   async close(): Promise<void> {
@@ -94,10 +95,16 @@ export class Crew implements Poller {
     }
   }
 
+  /** Oldest first, and only after checking that the memory is still there. */
   private resume(): boolean {
-    if (this.stopped.length === 0) return false;
-    for (const seat of this.stopped.splice(0)) {
-      if (this.seated[seat]?.prepare()) this.board.resume(seat);
+    if (!this.paused) return false;
+    this.paused = false;
+    for (let step = 0; step < SEATS; step++) {
+      const seat = (this.nextSeat + step) % SEATS;
+      const strides = this.withdrawn[seat];
+      if (strides === 0) continue;
+      this.withdrawn[seat] = 0;
+      if (this.seated[seat]?.prepare()) this.board.offer(seat, strides);
       else this.vacate(seat, 0);
     }
     return true;
@@ -107,8 +114,7 @@ export class Crew implements Poller {
     const before = this.seatedCount;
     for (let step = 0; step < SEATS && this.seatedCount > 0; step++) {
       const seat = (this.nextSeat + step) % SEATS;
-      const result = this.seated[seat] && this.board.result(seat);
-      if (result !== undefined) this.vacate(seat, result);
+      if (this.seated[seat] && this.board.unfinished(seat) === 0) this.vacate(seat, this.board.result(seat));
     }
     return this.seatedCount !== before;
   }
@@ -124,22 +130,19 @@ export class Crew implements Poller {
       this.nextSeat = (seat + 1) % SEATS;
       this.seated[seat] = errand;
       this.seatedCount++;
-      if (job) this.board.post(seat, job);
+      if (job) this.board.post(seat, job, errand.stride);
       else this.vacate(seat, 0);
     }
     return true;
   }
 
-  /** Does one job on the main thread, where the threads are few or asleep and it will not hold things up. */
+  /** Does one stride on the main thread, where the threads are few or asleep and it will not hold things up. */
   private help(): boolean {
-    const { board } = this;
-    const seat = this.seatedCount > 0 ? board.oldestPosted() : -1;
-    const errand = this.seated[seat];
-    if (!errand) return false;
+    const seat = this.seatedCount > 0 ? this.board.oldest() : -1;
+    if (seat < 0) return false;
     const threadsExpected = this.leader !== undefined && this.threads > 0;
-    const declines = errand.blocks ? threadsExpected : board.present - board.sleepers >= FEW_THREADS;
-    if (declines || !board.claim(seat)) return false;
-    board.run(seat);
+    if (this.seated[seat]?.blocks ? threadsExpected : this.board.awake >= FEW_THREADS) return false;
+    this.board.work(seat);
     return true;
   }
 

@@ -1,3 +1,5 @@
+import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
+import { KiB, MiB } from "../../base/text.js";
 import type { Span } from "../../memory/block.js";
 import type { Operation } from "../../schedule/operation.js";
 import type { Scheduler } from "../../schedule/scheduler.js";
@@ -9,6 +11,7 @@ import { COPY, type Job, READ_FILE, WRITE_FILE } from "./job.js";
 /** One chunk of `transfer` that the CPU moves. One end is pinned; the other is pinned, borrowed or a file. */
 export class HostCopy implements Errand {
   readonly bytes: number;
+  readonly stride: number;
   readonly borrows: boolean;
   readonly blocks: boolean;
   private endAccess: (() => void) | undefined = undefined;
@@ -21,6 +24,7 @@ export class HostCopy implements Errand {
     private readonly onFinish: () => void,
   ) {
     this.bytes = to.bytes;
+    this.stride = strideFor(to, from);
     this.borrows = to.block.kind === "borrowed" || from.block.kind === "borrowed";
     this.blocks = to.block.kind === "file" || from.block.kind === "file";
   }
@@ -62,6 +66,15 @@ export class HostCopy implements Errand {
     if (from.block instanceof BorrowedBlock) from.block.checkAttached();
     return { kind: COPY, to: to.host, from: from.host, bytes, fd: -1 };
   }
+}
+
+const STRIDE = Number(process.env.T_STRIDE ?? 256) * KiB;
+function strideFor(to: Span, from: Span): number {
+  // The CPU reads write-combined memory about a hundred times slower, and a stride must not outlast a slice.
+  if (from.block.writeCombined) return 16 * KiB;
+  // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
+  if (to.block instanceof BorrowedBlock ? to.block.untouched : to.block.kind === "file") return 2 * MiB;
+  return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, STRIDE);
 }
 
 function onlyPinned(span: Span): Span[] {

@@ -1,14 +1,12 @@
-import { GiB, KiB, MiB } from "../../base/text.js";
+import { GiB, MiB } from "../../base/text.js";
 import type { Span } from "../../memory/block.js";
 import { type Operation, taskOperation } from "../../schedule/operation.js";
 import { BRIEF_BYTES, copyManyCommand, sizedOperation } from "../commands.js";
 import { HostCopy } from "../host/host-copy.js";
 import type { Carrier, Route } from "../route.js";
 
-const CHUNK_BYTES = 2 * MiB;
-/** The CPU reads write-combined memory about a hundred times slower, and a chunk must not outlast a slice. */
-const WRITE_COMBINED_CHUNK_BYTES = 32 * KiB;
-const MOST_CHUNKS_POSTED = 64;
+const CHUNK_BYTES = 8 * MiB;
+const MOST_CHUNKS_POSTED = 4;
 
 /** Neither end is on a device, so the CPU copies: the driver would block its caller. */
 export const onHost: Route = {
@@ -24,16 +22,16 @@ export const onHost: Route = {
 };
 
 function postChunks({ scheduler, crew }: Carrier, operation: Operation, to: Span, from: Span): void {
-  const size = from.block.writeCombined ? WRITE_COMBINED_CHUNK_BYTES : CHUNK_BYTES;
-  if (to.bytes <= Math.min(size, BRIEF_BYTES)) {
-    crew.runNow(new HostCopy(scheduler, operation, to, from, () => scheduler.conclude(operation)));
+  const whole = new HostCopy(scheduler, operation, to, from, () => scheduler.conclude(operation));
+  if (to.bytes <= (from.block.writeCombined ? whole.stride : BRIEF_BYTES)) {
+    crew.runNow(whole);
     return;
   }
   let offset = 0;
   let posted = 0;
   const topUp = (): void => {
-    for (; posted < MOST_CHUNKS_POSTED && offset < to.bytes && !operation.failure; posted++, offset += size) {
-      const bytes = Math.min(size, to.bytes - offset);
+    for (; posted < MOST_CHUNKS_POSTED && offset < to.bytes && !operation.failure; posted++, offset += CHUNK_BYTES) {
+      const bytes = Math.min(CHUNK_BYTES, to.bytes - offset);
       crew.post(new HostCopy(scheduler, operation, to.slice(offset, bytes), from.slice(offset, bytes), onChunk));
     }
     if (posted === 0) scheduler.conclude(operation);

@@ -10,10 +10,10 @@ import { HostCopy } from "../host/host-copy.js";
 import { type Carrier, isOutside, type Route } from "../route.js";
 
 const tune = (name: string, usual: number): number => Number(process.env[name] ?? usual);
-const LEAST = tune("T_LEAST", 256) * KiB;
-const MOST = tune("T_MOST", 2048) * KiB;
-const RAMP = tune("T_RAMP", 8);
-const TAPER = tune("T_TAPER", 16);
+const LEAST = tune("T_LEAST", 1024) * KiB;
+const MOST = tune("T_MOST", 4096) * KiB;
+const RAMP = tune("T_RAMP", 2);
+const TAPER = tune("T_TAPER", 3);
 
 /** Chunks start small so that the link is soon busy, and end small so that the threads finish together. */
 const BULK: ChannelShape = {
