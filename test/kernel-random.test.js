@@ -9,8 +9,8 @@ import { COUNT, randomKernel } from "./support/kernel-random.js";
 const numRuns = Number(process.env.KERNEL_RUNS ?? 36);
 
 onEachEngine((engine) => {
-  // Larger extents get other code on a GPU: several indices to a thread, and 64-bit indices.
-  const extents = engine.runsPtx ? [COUNT, 2 ** 22, 2 ** 31 + 5] : [COUNT];
+  // Larger extents get other code on a GPU: indices too large for a single, and for 32 bits.
+  const extents = engine.runsPtx ? [COUNT, 2 ** 26, 2 ** 31 + 5] : [COUNT];
   for (const [seed, precision] of ["f64", "f32"].entries()) {
     test(`random kernels in ${precision} equal the plain loop`, async () => {
       const agrees = async (kernelSeed, extent) => {

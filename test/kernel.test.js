@@ -128,14 +128,19 @@ onEachEngine((engine) => {
   });
 
   test("what a loop carries round is not lost to what came before it", async () => {
-    await check({ out: new Float64Array(2), big: BigInt64Array.of(2n ** 62n + 1n, 0n) }, 1, ({ out, big }) => {
+    await check({ out: new Float64Array(2) }, 1, ({ out }) => {
       let k = 0;
       while (k < 5) k++;
-      let size = k;
+      let size = k * 3;
       for (let pass = 0; pass < 2; pass++) {
         out[pass] = size * 3;
         size = k * 1e11;
       }
+    });
+  });
+
+  test("a bigint survives a loop that the range analysis gives up on", async () => {
+    await check({ big: BigInt64Array.of(2n ** 62n + 1n, 0n) }, 1, ({ big }) => {
       // A change takes a pass of the analysis for each link of this chain.
       let [a, b, c, d, e, f, g, h, m, n, p, q, r, s] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
       let kept = big[0];

@@ -92,7 +92,10 @@ export interface Program {
   readonly ownIndexAxes?: number;
   /** Starts any compiling that `gpu` needs. Returns nothing once its launches can be queued. */
   prepare(gpu: Gpu): Compilation | undefined;
-  /** On the hot path. Returns a command with the plan's footprint, and keeps nothing of the plan but that. */
+  /**
+   * On the hot path. Returns a command with the plan's footprint, and keeps nothing of the plan but that. Throws
+   * "INVALID_ARGUMENT" for an extent that the kernel cannot run.
+   */
   bind(plan: LaunchPlan): Launch;
   /** Why this kernel can never run, once that is known. */
   readonly failure: FerryError | undefined;

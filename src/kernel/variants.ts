@@ -16,17 +16,17 @@ export interface Variant {
   readonly itemsPerBlock: number;
 }
 
+type Kind = Omit<Form, "lanes">;
+
 /** Which launches a variant was found to be right for. */
-interface Match extends Form, Assumptions {
+interface Match extends Kind, Assumptions {
   readonly variant: Variant;
 }
 
-/** From here on a launch is bound by memory bandwidth rather than by latency. */
-const BULK_ITEMS = 2 ** 21;
-const BULK_LANES = 4;
-const BRIEF_LANES = 2;
+/** For kernels that can speculate. More gain little on large launches, and cost latency on small ones. */
+const LANES = 2;
 /** Leaves room for the threads past the last item. */
-const MAX_NARROW = INT32_MAX - 2 * BULK_LANES * THREADS_PER_BLOCK;
+const MAX_NARROW = INT32_MAX - 2 * LANES * THREADS_PER_BLOCK;
 const MAX_MATCHES = 32;
 /** Each costs a compilation in the driver. Past this many, new launches get code that assumes nothing of their sizes. */
 const MAX_SPECIALIZED = 12;
@@ -71,12 +71,11 @@ export class Variants {
       wide ||= readEnd - Math.min(readBegin, 0) + period > MAX_NARROW || ownEnd > MAX_NARROW;
     }
     if (plan.backend === "cpu") return this.forCpu(axes, windowed);
-    const lanes = items >= BULK_ITEMS ? BULK_LANES : BRIEF_LANES;
     for (const match of this.matches) {
       const sameWindows = match.windowed === windowed && match.periodic === periodic && match.wide === wide;
-      if (sameWindows && match.axes === axes && match.lanes === lanes && this.covers(match, plan)) return match.variant;
+      if (sameWindows && match.axes === axes && this.covers(match, plan)) return match.variant;
     }
-    return this.addMatch({ axes, windowed, periodic, wide, lanes }, plan);
+    return this.addMatch({ axes, windowed, periodic, wide }, plan);
   }
 
   private forCpu(axes: number, windowed: boolean): Variant {
@@ -96,7 +95,7 @@ export class Variants {
     return true;
   }
 
-  private addMatch(form: Form, plan: LaunchPlan): Variant {
+  private addMatch(form: Kind, plan: LaunchPlan): Variant {
     const extent = plan.extent.map(rangeAround);
     const scalars = plan.args.map((value, k) =>
       this.integerScalars.includes(k) ? rangeAround(value as number) : undefined,
@@ -104,16 +103,16 @@ export class Variants {
     const variant =
       this.variantFor(form, { extent, scalars }, this.byCode.size < MAX_SPECIALIZED) ??
       (this.variantFor(form, NO_ASSUMPTIONS, true) as Variant);
-    const { axes, windowed, periodic, wide, lanes } = form;
-    if (this.matches.unshift({ axes, windowed, periodic, wide, lanes, extent, scalars, variant }) > MAX_MATCHES)
+    const { axes, windowed, periodic, wide } = form;
+    if (this.matches.unshift({ axes, windowed, periodic, wide, extent, scalars, variant }) > MAX_MATCHES)
       this.matches.pop();
     return variant;
   }
 
-  private variantFor(form: Form, assumptions: Assumptions, mayAdd: boolean): Variant | undefined {
+  private variantFor(form: Kind, assumptions: Assumptions, mayAdd: boolean): Variant | undefined {
     const slots = new Slots();
     const facts = analyze(this.procedure, assumptions);
-    const lanes = canSpeculate(this.procedure, facts) ? form.lanes : 1;
+    const lanes = canSpeculate(this.procedure, facts) ? LANES : 1;
     const code = writeModule(this.procedure, facts, { ...form, lanes }, slots);
     const key = `${code}${slots.expressions}`;
     if (mayAdd && !this.byCode.has(key)) {

@@ -34,8 +34,12 @@ export class Script {
     const body = this.body(this.procedure.body);
     const loop = this.loop(axes, body);
     const names = [...this.bound.values()].join(", ");
+    // Arithmetic on a number before the loop spares V8 checking its type inside.
+    const unbox = [...this.bound]
+      .filter(([expression]) => expression.startsWith("small("))
+      .map(([, name]) => `${name} -= 0;`);
     // As parameters these stay in registers. As captured variables they would be loaded again for every element.
-    return `function run(begin, end, ${names}) { ${loop} }
+    return `function run(begin, end, ${names}) { ${unbox.join(" ")} ${loop} }
       return (values) => {
         ${[...this.bound].map(([expression, name]) => `const ${name} = ${expression};`).join("\n")}
         return (begin, end) => run(begin, end, ${names});
