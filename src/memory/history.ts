@@ -18,7 +18,8 @@ export interface Segment {
   readonly begin: number;
   ended: boolean;
   writer: Accessor | undefined;
-  /** Since that write. */
+  /** Of those since that write, the latest and the rest. Mostly there is no rest, and so no array. */
+  reader: Accessor | undefined;
   readers: Accessor[] | undefined;
 }
 
@@ -40,7 +41,7 @@ const FEW = 8;
 
 /** Who last wrote, and who has since read, each byte range of a block. */
 export class History {
-  private segments: Segment[] = [{ begin: 0, ended: false, writer: undefined, readers: undefined }];
+  private segments: Segment[] = [{ begin: 0, ended: false, writer: undefined, reader: undefined, readers: undefined }];
   /** Counts down the segments visited, so that tidying costs a constant share of the work. */
   private visitsUntilTidy = FEW;
   damage: Damage | undefined = undefined;
@@ -81,7 +82,9 @@ export class History {
   /** Whether any work on the block has neither finished nor been given to a queue. */
   hasHeldWork(): boolean {
     const isHeld = (accessor?: Accessor): boolean => accessor?.retired === false && accessor.queue === undefined;
-    return this.segments.some(({ writer, readers }) => isHeld(writer) || readers?.some(isHeld));
+    return this.segments.some(
+      ({ writer, reader, readers }) => isHeld(writer) || isHeld(reader) || readers?.some(isHeld),
+    );
   }
 
   /** Returns the index of the segment that begins at `offset`, making one if need be. */
@@ -94,9 +97,9 @@ export class History {
       if (segments[middle].begin <= offset) low = middle;
       else high = middle - 1;
     }
-    const { begin, writer, readers } = segments[low];
+    const { begin, writer, reader, readers } = segments[low];
     if (begin === offset) return low;
-    const rest = { begin: offset, ended: false, writer, readers: readers?.slice() };
+    const rest = { begin: offset, ended: false, writer, reader, readers: readers?.slice() };
     segments[low] = renew(segments[low]);
     if (low + 1 === segments.length) segments.push(rest);
     else segments.splice(low + 1, 0, rest);
@@ -114,6 +117,7 @@ export class History {
     const kept: Segment[] = [];
     for (const segment of this.segments) {
       if (segment.writer?.retired) segment.writer = undefined;
+      if (segment.reader?.retired) segment.reader = undefined;
       if (segment.readers) segment.readers = readersThatMatter(segment.readers);
       const last = kept.length - 1;
       if (last >= 0 && saySame(kept[last], segment)) {
@@ -130,7 +134,13 @@ export class History {
 
 function renew(segment: Segment): Segment {
   segment.ended = true;
-  return { begin: segment.begin, ended: false, writer: segment.writer, readers: segment.readers };
+  return {
+    begin: segment.begin,
+    ended: false,
+    writer: segment.writer,
+    reader: segment.reader,
+    readers: segment.readers,
+  };
 }
 
 function readSegment(segment: Segment, reader: Accessor): void {
@@ -140,8 +150,10 @@ function readSegment(segment: Segment, reader: Accessor): void {
 
 function writeSegment(segment: Segment, writer: Accessor): void {
   follow(writer, segment.writer);
+  follow(writer, segment.reader);
   if (segment.readers) for (const reader of segment.readers) follow(writer, reader);
   segment.writer = writer;
+  segment.reader = undefined;
   segment.readers = undefined;
 }
 
@@ -154,17 +166,15 @@ function follow(later: Accessor, earlier: Accessor | undefined): void {
 }
 
 function addReader(segment: Segment, reader: Accessor): void {
+  const previous = segment.reader;
+  segment.reader = reader;
+  if (previous === undefined || previous === reader || previous.retired) return;
   const { readers } = segment;
   if (readers === undefined) {
-    segment.readers = [reader];
+    segment.readers = [previous];
     return;
   }
-  const count = readers.length;
-  if (readers[count - 1] === reader || readers[count - 1].retired) {
-    readers[count - 1] = reader;
-    return;
-  }
-  readers.push(reader);
+  const count = readers.push(previous);
   // Thinning at each power of two keeps the cost per reader constant, even when none can go.
   if (count >= 2 * FEW && (count & (count - 1)) === 0) segment.readers = readersThatMatter(readers);
 }
@@ -187,6 +197,7 @@ function readersThatMatter(readers: readonly Accessor[]): Accessor[] | undefined
 }
 
 function saySame(left: Segment, right: Segment): boolean {
-  if (left.writer !== right.writer || left.readers?.length !== right.readers?.length) return false;
+  if (left.writer !== right.writer || left.reader !== right.reader) return false;
+  if (left.readers?.length !== right.readers?.length) return false;
   return left.readers?.every((reader, index) => reader === right.readers?.[index]) ?? true;
 }

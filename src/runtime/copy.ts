@@ -7,11 +7,14 @@ import { checkAlike, type Slice, sliceOf } from "./slice.js";
 
 export function copy(target: Slice, source: Slice): void {
   checkAlike(target, source);
+  if (target.onlySpan && source.onlySpan && target.storage !== source.storage) {
+    target.engine.transfers.copy(target.onlySpan, source.onlySpan);
+    return;
+  }
   const targets: Span[] = [];
   const sources: Span[] = [];
   addPieces(target, source, targets, sources);
-  if (targets.length === 1) target.engine.transfers.copy(targets[0], sources[0]);
-  else target.engine.transfers.copyAll(targets, sources);
+  target.engine.transfers.copyAll(targets, sources);
 }
 
 export function copyAll(engine: Engine, targetArrays: readonly unknown[], sourceArrays: readonly unknown[]): void {
@@ -34,9 +37,9 @@ export function copyAll(engine: Engine, targetArrays: readonly unknown[], source
 function addPieces(target: Slice, source: Slice, targets: Span[], sources: Span[]): void {
   const isShift = target.storage === source.storage;
   if (isShift && target.byteOffset === source.byteOffset) return;
-  if (target.spans.length === 1 && source.spans.length === 1) {
-    targets.push(target.spans[0]);
-    sources.push(source.spans[0]);
+  if (target.onlySpan && source.onlySpan) {
+    targets.push(target.onlySpan);
+    sources.push(source.onlySpan);
     return;
   }
   const pairs = pairSpans(target.spans, source.spans);

@@ -8,7 +8,7 @@ import type { Place } from "../memory/place.js";
 import { invalid } from "./arguments.js";
 import type { Engine } from "./engine.js";
 import { cutSpans } from "./layout.js";
-import type { Shard, Storage } from "./storage.js";
+import type { Lease, Shard, Storage } from "./storage.js";
 
 /** What a kernel on one device can touch of an array. */
 export interface Reach {
@@ -25,6 +25,9 @@ export class Slice<T extends DType = DType> {
   readonly length: number;
   readonly byteLength: number;
   readonly spans: readonly Span[];
+  // What every call asks for, kept at hand: among thousands of arrays, each step away is a cache miss.
+  readonly onlySpan: Span | undefined;
+  private readonly lease: Lease;
   /** Set when a view alone has been given up. */
   dropped = false;
   /** By device index if it is sharded, and else just one. Launches fill it in. */
@@ -42,6 +45,8 @@ export class Slice<T extends DType = DType> {
     this.length = product(shape);
     this.byteLength = this.length * dtype.BYTES_PER_ELEMENT;
     this.spans = cutSpans(storage.spans, byteOffset, byteOffset + this.byteLength);
+    this.onlySpan = this.spans.length === 1 ? this.spans[0] : undefined;
+    this.lease = storage.lease;
   }
 
   get isSharded(): boolean {
@@ -59,7 +64,7 @@ export class Slice<T extends DType = DType> {
 
   /** The callback of `manual` runs late, but in program order it comes before any `dispose` that follows the call. */
   checkLive(): void {
-    if (!(this.dropped || this.storage.lease.disposed) || this.engine.callback === "manual") return;
+    if (!(this.dropped || this.lease.disposed) || this.engine.callback === "manual") return;
     throw new FerryError("DISPOSED", `The array (${this}) has been disposed. Dispose of it after its last use.`);
   }
 }

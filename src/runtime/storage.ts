@@ -54,6 +54,7 @@ export class Lease {
   dispose(): void {
     if (this.disposed) return;
     this.disposed = true;
+    collected.unregister(this);
     this.drop();
   }
 }
@@ -72,6 +73,6 @@ export class Storage {
     readonly layout: Layout | undefined = undefined,
   ) {
     this.byteLength = spans.reduce((total, span) => total + span.bytes, 0);
-    collected.register(this, lease);
+    collected.register(this, lease, lease);
   }
 }

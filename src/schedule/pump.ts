@@ -13,7 +13,7 @@ export interface Poller {
 }
 
 /** The event loop gets a turn this often. A slice can follow one in the same turn, and two must stay under 10 ms. */
-const SLICE_MS = 3;
+const SLICE_MS = 2;
 /** Most waits are over sooner than a turn of the event loop would be worth. */
 const SPIN_MS = 0.1;
 /** After this long with nothing moving, timers take over from `setImmediate`. */

@@ -6,8 +6,9 @@ import type { Block, Span } from "../memory/block.js";
 
 const LARGEST_SLAB = 4 * MiB;
 export const SMALLEST_SLAB = 64 * KiB;
-/** Pinning blocks the thread. After this much of it, the event loop gets as long again before there is more. */
-const PINNING_MS = 2.5;
+/** Pinning blocks the thread. After this much of it, the event loop gets twice a slice before there is more. */
+const PINNING_MS = 1;
+const REST_MS = 4;
 
 /** All the pinned memory that transfers pass through: slabs, pinned as needed up to a limit and lent to rings. */
 export class Staging {
@@ -30,8 +31,8 @@ export class Staging {
   lend(writeCombined: boolean, urgent: boolean): Block | "later" | "never" {
     const index = this.idle.findLastIndex((slab) => slab.writeCombined === writeCombined);
     if (index >= 0) return this.idle.splice(index, 1)[0];
-    // The CPU reads write-combined memory too slowly to make do with it, so most of the limit is kept from it.
-    const room = writeCombined ? this.limit / 4 - this.writeCombinedBytes : Infinity;
+    // The CPU reads write-combined memory too slowly to make do with it, so half of the limit is kept from it.
+    const room = writeCombined ? this.limit / 2 - this.writeCombinedBytes : Infinity;
     if (Math.min(room, this.limit - this.bytes) < this.slabBytes) {
       return writeCombined ? this.lend(false, urgent) : "never";
     }
@@ -76,7 +77,7 @@ export class Staging {
     const now = performance.now();
     this.pinnedMs += now - began;
     if (this.pinnedMs < PINNING_MS) return;
-    this.restUntil = now + PINNING_MS;
+    this.restUntil = now + REST_MS;
     this.pinnedMs = 0;
   }
 }

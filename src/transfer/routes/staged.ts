@@ -22,7 +22,7 @@ const RING_BYTES = tune("S_RING", 16) * MiB;
 /** Only one direction is busy during the first chunk and the last, so those are small. */
 const SHAPE: ChannelShape = {
   hostDriven: false,
-  writeCombined: tune("S_WC", 1) === 1,
+  writeCombined: tune("S_WC", 0) === 1,
   ringBytes: RING_BYTES,
   chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent, backlog) / 2), LEAST, CHUNK_BYTES),
 };

@@ -23,6 +23,8 @@ const BULK: ChannelShape = {
   chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent / RAMP, backlog / TAPER)), LEAST, MOST),
 };
 
+const BULK_IN: ChannelShape = { ...BULK, writeCombined: tune("T_WC", 1) === 1, ringBytes: tune("T_RINGIN", 32) * MiB };
+
 /** Small transfers have a ring of their own, so that none waits behind a large one. */
 const BRIEF: ChannelShape = {
   hostDriven: true,
@@ -67,7 +69,7 @@ class HostShipment implements Task, Shipment {
   start(): void {
     const { carrier, deviceLane } = this;
     if (this.isBrief) this.deviceLane = carrier.scheduler.lanes.nearest(this.operation, deviceLane);
-    carrier.channel(this.isBrief ? BRIEF : BULK, deviceLane.id).send(this);
+    carrier.channel(this.isBrief ? BRIEF : this.isUpload ? BULK_IN : BULK, deviceLane.id).send(this);
   }
 
   move(slot: Span, offset: number): Operation {
