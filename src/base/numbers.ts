@@ -7,7 +7,7 @@ export function clamp(value: number, least: number, most: number): number {
 }
 
 export function floorToPowerOfTwo(value: number): number {
-  return 2 ** Math.floor(Math.log2(value));
+  return value >= 1 && value < 2 ** 31 ? 1 << (31 - Math.clz32(value)) : 2 ** Math.floor(Math.log2(value));
 }
 
 export function isCount(value: unknown): value is number {

@@ -33,6 +33,8 @@ export class Block {
   readonly writeCombined: boolean;
   readonly history: History;
   readonly free: (() => void) | undefined;
+  /** Its history may have watches. It is set before the spans of the watched array are made. */
+  watched = false;
   /** JavaScript holds a view of it that cannot be taken back, so it is never reused or freed. */
   aliased = false;
   /** How many queued callbacks are to be lent a view of it. */
@@ -61,6 +63,7 @@ export class Span implements Region, Range {
   // The block's own, repeated so that a call with a thousand spans need not visit their blocks.
   readonly history: History;
   readonly place: Place | undefined;
+  readonly watched: boolean;
   segment: Segment | undefined = undefined;
 
   constructor(
@@ -72,6 +75,7 @@ export class Span implements Region, Range {
     this.address = block.address + offset;
     this.history = block.history;
     this.place = block.place;
+    this.watched = block.watched;
   }
 
   get end(): number {

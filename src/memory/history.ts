@@ -17,6 +17,8 @@ export interface Accessor {
 export interface Segment {
   readonly begin: number;
   ended: boolean;
+  /** The last batch to claim it, negated if that was for writing. */
+  batch: number;
   writer: Accessor | undefined;
   /** Of those since that write, the latest and the rest. Mostly there is no rest, and so no array. */
   reader: Accessor | undefined;
@@ -41,15 +43,13 @@ const FEW = 8;
 
 /** Who last wrote, and who has since read, each byte range of a block. */
 export class History {
-  private segments: Segment[] = [{ begin: 0, ended: false, writer: undefined, reader: undefined, readers: undefined }];
+  private segments: Segment[] = [
+    { begin: 0, ended: false, batch: 0, writer: undefined, reader: undefined, readers: undefined },
+  ];
   /** Counts down the segments visited, so that tidying costs a constant share of the work. */
   private visitsUntilTidy = FEW;
   damage: Damage | undefined = undefined;
   watches: Watch[] | undefined = undefined;
-  /** For `findIndependentRuns` alone: the last batch to touch the block, and how far that has got. */
-  batch = 0;
-  touchedUpTo = 0;
-  writtenUpTo = 0;
 
   read(range: Range, reader: Accessor): void {
     if (range.segment?.ended === false) {
@@ -79,6 +79,18 @@ export class History {
     this.count(1);
   }
 
+  /** Notes that a batch of copies uses the range. Returns false if it already does, and either use is a write. */
+  claim(range: Range, batch: number, writing: boolean): boolean {
+    if (range.segment?.ended === false) return claimSegment(range.segment, batch, writing);
+    const first = this.cutAt(range.offset);
+    const stop = this.cutAt(range.end);
+    range.segment = stop === first + 1 ? this.segments[first] : undefined;
+    this.visitsUntilTidy -= stop - first;
+    for (let index = first; index < stop; index++)
+      if (!claimSegment(this.segments[index], batch, writing)) return false;
+    return true;
+  }
+
   /** Whether any work on the block has neither finished nor been given to a queue. */
   hasHeldWork(): boolean {
     const isHeld = (accessor?: Accessor): boolean => accessor?.retired === false && accessor.queue === undefined;
@@ -97,9 +109,9 @@ export class History {
       if (segments[middle].begin <= offset) low = middle;
       else high = middle - 1;
     }
-    const { begin, writer, reader, readers } = segments[low];
+    const { begin, batch, writer, reader, readers } = segments[low];
     if (begin === offset) return low;
-    const rest = { begin: offset, ended: false, writer, reader, readers: readers?.slice() };
+    const rest = { begin: offset, ended: false, batch, writer, reader, readers: readers?.slice() };
     segments[low] = renew(segments[low]);
     if (low + 1 === segments.length) segments.push(rest);
     else segments.splice(low + 1, 0, rest);
@@ -134,13 +146,14 @@ export class History {
 
 function renew(segment: Segment): Segment {
   segment.ended = true;
-  return {
-    begin: segment.begin,
-    ended: false,
-    writer: segment.writer,
-    reader: segment.reader,
-    readers: segment.readers,
-  };
+  const { begin, batch, writer, reader, readers } = segment;
+  return { begin, ended: false, batch, writer, reader, readers };
+}
+
+function claimSegment(segment: Segment, batch: number, writing: boolean): boolean {
+  if (segment.batch === -batch || (writing && segment.batch === batch)) return false;
+  segment.batch = writing ? -batch : batch;
+  return true;
 }
 
 function readSegment(segment: Segment, reader: Accessor): void {

@@ -37,39 +37,3 @@ export class Shadow {
 function rangeOf({ offset, end }: Span): Range {
   return { offset, end, segment: undefined };
 }
-
-let batches = 0;
-
-/** Cuts a list of copies into runs, none of whose copies touches what another one writes. Returns where each ends. */
-export function findIndependentRuns(targets: readonly Span[], sources: readonly Span[]): number[] {
-  if (onlyMovesForward(targets, sources)) return [targets.length];
-  const ends: number[] = [];
-  let shadow = new Shadow();
-  for (let index = 0; index < targets.length; index++) {
-    if (shadow.access([sources[index]], [targets[index]]).length === 0) continue;
-    ends.push(index--);
-    shadow = new Shadow();
-  }
-  return [...ends, targets.length];
-}
-
-/** The usual case, proved without allocating: within each block, the copies go from low addresses to high. */
-function onlyMovesForward(targets: readonly Span[], sources: readonly Span[]): boolean {
-  const batch = ++batches;
-  for (let index = 0; index < targets.length; index++) {
-    if (!advance(sources[index], batch, false) || !advance(targets[index], batch, true)) return false;
-  }
-  return true;
-}
-
-function advance({ history, offset, end }: Span, batch: number, writing: boolean): boolean {
-  if (history.batch !== batch) {
-    history.batch = batch;
-    history.touchedUpTo = 0;
-    history.writtenUpTo = 0;
-  }
-  if (offset < (writing ? history.touchedUpTo : history.writtenUpTo)) return false;
-  if (end > history.touchedUpTo) history.touchedUpTo = end;
-  if (writing) history.writtenUpTo = end;
-  return true;
-}

@@ -84,6 +84,7 @@ export function shardedArray<T extends DType>(
   const { allocator } = engine;
   const blocks: Block[] = [];
   const keep = (block: Block): Block => {
+    block.watched = true;
     blocks.push(block);
     return block;
   };

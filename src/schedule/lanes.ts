@@ -4,7 +4,7 @@ import { Lane, type SyncCounts } from "./lane.js";
 import type { Operation } from "./operation.js";
 
 /** Kernels, copies in, copies out, and copies and fills within the device each have a stream, so that they overlap. */
-export type Role = "compute" | "in" | "out" | "local" | "probe";
+export type Role = "compute" | "in" | "out" | "in, waiting" | "out, waiting" | "local" | "probe";
 
 /** The streams of a runtime, each made at first use. */
 export class Lanes {

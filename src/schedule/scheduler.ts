@@ -61,7 +61,7 @@ export class Scheduler implements PendingWork {
   }
 
   add(operation: Operation): Operation {
-    if (operation.effect !== "none") for (const span of operation.writes) if (span.history.watches) tellWatches(span);
+    if (operation.effect !== "none") for (const span of operation.writes) if (span.watched) tellWatches(span);
     if (this.draft) this.draft.operations.push(operation);
     else this.addLive(operation);
     return operation;
@@ -141,8 +141,8 @@ export class Scheduler implements PendingWork {
     if (!operation.parent) this.pending++;
     if (operation.task?.external) this.externalTasks.add(operation);
     const { reads, writes } = operation;
-    for (const span of reads) if (span !== writes[0]) span.history.read(span, operation);
-    for (const span of writes) span.history.write(span, operation);
+    for (let i = 0; i < reads.length; i++) if (reads[i] !== writes[0]) reads[i].history.read(reads[i], operation);
+    for (let i = 0; i < writes.length; i++) writes[i].history.write(writes[i], operation);
     this.hold(operation);
   }
 

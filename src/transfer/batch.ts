@@ -12,18 +12,35 @@ const LARGEST_IN_TABLE = 4 * MiB;
 const COPIES_PER_TURN = 32;
 
 interface Group {
-  readonly targets: Span[][];
-  readonly sources: Span[][];
+  targets: Span[];
+  sources: Span[];
   /** Set when the group is staged to that device. */
   readonly stagedTo: Place | undefined;
   bytes: number;
+}
+
+let batches = 0;
+
+/** The same as sending each pair in turn: the list is cut wherever a copy touches what an earlier one writes. */
+export function sendAll(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): void {
+  for (let begin = 0, end = 0; begin < targets.length; begin = end) {
+    const batch = ++batches;
+    while (end < targets.length && claim(targets[end], sources[end], batch)) end++;
+    // A copy that overlaps itself goes alone.
+    if (end === begin) end++;
+    sendIndependent(carrier, targets, sources, begin, end);
+  }
+}
+
+function claim(target: Span, source: Span, batch: number): boolean {
+  return source.history.claim(source, batch, false) && target.history.claim(target, batch, true);
 }
 
 /**
  * Queues copies between device and pinned memory, none of which touches what another writes. The small ones become one
  * launch for each context that sends, or two for each pair with no path between them.
  */
-export function sendIndependent(
+function sendIndependent(
   carrier: Carrier,
   targets: readonly Span[],
   sources: readonly Span[],
@@ -45,8 +62,8 @@ export function sendIndependent(
       carrier.send(targets[first], sources[next++]);
     } else {
       const group = groupFor(carrier, groups, from, to);
-      group.targets.push(targets.slice(first, next));
-      group.sources.push(sources.slice(first, next));
+      group.targets = extend(group.targets, targets, first, next);
+      group.sources = extend(group.sources, sources, first, next);
       group.bytes += bytes;
     }
     carrier.count(to, from, bytes);
@@ -58,8 +75,10 @@ function suitsTable(target: Span, source: Span): boolean {
   return target.bytes <= LARGEST_IN_TABLE && (target.place ?? source.place) !== undefined && !target.overlaps(source);
 }
 
-function join(stretches: Span[][]): Span[] {
-  return stretches.length === 1 ? stretches[0] : stretches.flat();
+function extend(list: Span[], spans: readonly Span[], begin: number, end: number): Span[] {
+  if (list.length === 0) return spans.slice(begin, end);
+  for (let index = begin; index < end; index++) list.push(spans[index]);
+  return list;
 }
 
 function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?: Place, to?: Place): Group {
@@ -70,9 +89,7 @@ function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?:
   return group;
 }
 
-function sendGroup(carrier: Carrier, group: Group): void {
-  const { stagedTo, bytes } = group;
-  const [targets, sources] = [join(group.targets), join(group.sources)];
+function sendGroup(carrier: Carrier, { targets, sources, stagedTo, bytes }: Group): void {
   const kernelsAreSlow = stagedTo && takeTurns(sources[0].place as Place, stagedTo);
   if (targets.length <= (kernelsAreSlow ? COPIES_PER_TURN : 1)) {
     for (let index = 0; index < targets.length; index++) carrier.send(targets[index], sources[index]);

@@ -1,6 +1,5 @@
 import { Fifo } from "../base/fifo.js";
 import type { Span } from "../memory/block.js";
-import type { Lane } from "../schedule/lane.js";
 import type { Operation } from "../schedule/operation.js";
 import type { Poller } from "../schedule/pump.js";
 import type { Scheduler } from "../schedule/scheduler.js";
@@ -8,12 +7,20 @@ import type { Ring } from "./staging.js";
 
 /** A transfer that passes through a ring: each chunk is one step into a slot and one step out. */
 export interface Shipment {
-  readonly operation: Operation;
   readonly bytes: number;
-  /** Where its last steps run, unless the host runs them. */
-  readonly lane: Lane | undefined;
+  /** Once this has failed, no more chunks are sent. */
+  readonly outcome: Operation;
   /** Queues both steps for the bytes from `offset` on, and returns the second. */
   move(slot: Span, offset: number): Operation;
+  /** There will be no more chunks. */
+  finish(): void;
+}
+
+/** Adds a step to a list that need not keep those that are over. */
+export function keepStep(steps: Operation[], step: Operation): Operation {
+  if (steps.length >= 2 * MOST_CHUNKS_AHEAD) steps.splice(0, MOST_CHUNKS_AHEAD);
+  steps.push(step);
+  return step;
 }
 
 export interface ChannelShape {
@@ -72,13 +79,17 @@ export class Channel implements Poller {
   }
 
   private advance(shipment: Shipment): boolean {
-    const { operation } = shipment;
+    const { outcome } = shipment;
     try {
-      if (!operation.failure && !this.sendChunk(shipment)) return false;
+      if (!outcome.failure && !this.sendChunk(shipment)) return false;
     } catch (error) {
-      this.scheduler.fail(operation, error);
+      this.scheduler.fail(outcome, error);
     }
-    if (operation.failure || this.offset === shipment.bytes) this.conclude(shipment);
+    if (!outcome.failure && this.offset < shipment.bytes) return true;
+    this.shipments.shift();
+    this.unsent -= shipment.bytes - this.offset;
+    this.offset = 0;
+    shipment.finish();
     return true;
   }
 
@@ -100,19 +111,6 @@ export class Channel implements Poller {
     if (this.inFlight + bytes <= ring.bytes) return true;
     const growth = ring.bytes < shape.ringBytes ? ring.grow() : "never";
     return growth === "grown" || this.inFlight === 0 || (growth === "never" && !shape.hostDriven);
-  }
-
-  private conclude({ operation, lane, bytes }: Shipment): void {
-    this.shipments.shift();
-    this.unsent -= bytes - this.offset;
-    this.offset = 0;
-    const steps: Operation[] = [];
-    for (let index = this.chunks.length - 1; index >= 0; index--) {
-      const { lastStep } = this.chunks.at(index);
-      if (lastStep.parent === operation) steps.push(lastStep);
-      else if (!lastStep.retired) break;
-    }
-    this.scheduler.conclude(operation, lane, steps);
   }
 
   private rest(): void {

@@ -1,10 +1,9 @@
 import type { Allocator } from "../memory/allocator.js";
 import { type Block, NO_SPANS, type Span } from "../memory/block.js";
 import type { Place, Places } from "../memory/place.js";
-import { findIndependentRuns } from "../memory/shadow.js";
 import type { Operation } from "../schedule/operation.js";
 import type { Scheduler } from "../schedule/scheduler.js";
-import { sendIndependent } from "./batch.js";
+import { sendAll } from "./batch.js";
 import { Channel, type ChannelShape } from "./channel.js";
 import { sizedOperation } from "./commands.js";
 import { Crew } from "./host/crew.js";
@@ -54,11 +53,7 @@ export class Transfers implements Carrier {
 
   /** The same as `copy` on each pair in turn, for device and pinned memory. */
   copyAll(targets: readonly Span[], sources: readonly Span[]): void {
-    let begin = 0;
-    for (const end of findIndependentRuns(targets, sources)) {
-      sendIndependent(this, targets, sources, begin, end);
-      begin = end;
-    }
+    sendAll(this, targets, sources);
   }
 
   /** `low` and `high` are eight bytes of whole elements. */

@@ -14,7 +14,8 @@ export function launchOnDevice(engine: Engine, call: Call, copies: Block[]): voi
   const place = placeOf(engine, call);
   if (call.size === 0) return;
   const share = new Share(call, place, 0, call.extent[0]);
-  for (const value of call.values) {
+  for (let index = 0; index < call.values.length; index++) {
+    const value = call.values[index];
     if (typeof value === "number") {
       share.addScalar(value);
     } else {

@@ -14,7 +14,7 @@ export interface Errand {
   readonly stride: number;
   /** It touches JavaScript memory, which can be freed whenever other JavaScript runs. */
   readonly borrows: boolean;
-  /** It may wait for a disk. */
+  /** It may wait for a disk, or for the system to find memory. */
   readonly blocks: boolean;
   /** Called just before each try, with no JavaScript between. Returns nothing when the job is not to run. */
   prepare(): Job | undefined;

@@ -25,14 +25,14 @@ export class HostCopy implements Errand {
   ) {
     this.bytes = to.bytes;
     this.stride = strideFor(to, from);
-    this.borrows = to.block.kind === "borrowed" || from.block.kind === "borrowed";
-    this.blocks = to.block.kind === "file" || from.block.kind === "file";
+    // Nobody else has an array that is being made for the caller, but first touching its pages can take long.
+    this.borrows = !isUntouched(to) && (to.block.kind === "borrowed" || from.block.kind === "borrowed");
+    this.blocks = isUntouched(to) || to.block.kind === "file" || from.block.kind === "file";
   }
 
   prepare(): Job | undefined {
     const { scheduler, transfer } = this;
-    // The caller's array or file is better left as it was than given bytes that are known to be wrong.
-    transfer.failure ??= scheduler.lost ?? scheduler.spread.causeIn(transfer.reads, transfer.serial);
+    transfer.failure ??= scheduler.lost;
     if (transfer.failure) return undefined;
     try {
       const job = this.job();
@@ -73,8 +73,12 @@ function strideFor(to: Span, from: Span): number {
   // The CPU reads write-combined memory about a hundred times slower, and a stride must not outlast a slice.
   if (from.block.writeCombined) return 16 * KiB;
   // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
-  if (to.block instanceof BorrowedBlock ? to.block.untouched : to.block.kind === "file") return 2 * MiB;
+  if (isUntouched(to) || to.block.kind === "file") return 2 * MiB;
   return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, STRIDE);
+}
+
+function isUntouched({ block }: Span): boolean {
+  return block instanceof BorrowedBlock && block.untouched;
 }
 
 function onlyPinned(span: Span): Span[] {

@@ -10,7 +10,7 @@ import {
   type Task,
   taskOperation,
 } from "../../schedule/operation.js";
-import type { ChannelShape, Shipment } from "../channel.js";
+import { type ChannelShape, keepStep, type Shipment } from "../channel.js";
 import { BRIEF_BYTES, copyCommand, copyManyCommand } from "../commands.js";
 import type { Carrier, Route } from "../route.js";
 
@@ -39,7 +39,7 @@ export const staged: Route = {
 /** All the sources are in one context, and so are all the targets. */
 export function queueStaged(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): Operation {
   const shipment = new StagedShipment(carrier, targets, sources);
-  return carrier.scheduler.draft ? shipment.record() : carrier.scheduler.add(shipment.operation);
+  return carrier.scheduler.draft ? shipment.record() : carrier.scheduler.add(shipment.outcome);
 }
 
 /** Kernels of two contexts on one GPU take turns, at some 140 µs a turn. Copies to and from the host do not. */
@@ -49,9 +49,10 @@ export function takeTurns(from: Place, to: Place): boolean {
 
 class StagedShipment implements Task, Shipment {
   readonly awaits = "submitted";
-  readonly operation: Operation;
+  readonly outcome: Operation;
   readonly bytes: number;
-  lane: Lane;
+  private readonly arrivals: Operation[] = [];
+  private lane: Lane;
   private outbound: Lane;
   private readonly byKernel: boolean;
   /** The first copy that is not wholly sent, and where it starts among the packed bytes. */
@@ -68,14 +69,14 @@ class StagedShipment implements Task, Shipment {
     this.byKernel = targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(from, to));
     this.outbound = carrier.scheduler.lanes.of(from, "out");
     this.lane = carrier.scheduler.lanes.of(to, "in");
-    this.operation = taskOperation({ reads: sources, writes: targets, effect: "copies" }, this);
+    this.outcome = taskOperation({ reads: sources, writes: targets, effect: "copies" }, this);
   }
 
   start(): void {
-    const { carrier, operation, outbound, lane } = this;
+    const { carrier, outcome, outbound, lane } = this;
     const channel = carrier.channel(SHAPE, outbound.place.index * carrier.places.all.length + lane.place.index);
     if (this.bytes <= BRIEF_BYTES) {
-      this.outbound = carrier.scheduler.lanes.nearest(operation, outbound);
+      this.outbound = carrier.scheduler.lanes.nearest(outcome, outbound);
       if (outbound.stream.context === lane.stream.context) this.lane = this.outbound;
     }
     channel.send(this);
@@ -90,8 +91,12 @@ class StagedShipment implements Task, Shipment {
     out.reads = back.writes = NO_SPANS;
     out.writes = back.reads = [slot];
     out.brief = back.brief = slot.bytes <= BRIEF_BYTES;
-    scheduler.addStep(this.operation, out);
-    return scheduler.addStep(this.operation, back);
+    scheduler.addStep(this.outcome, out);
+    return keepStep(this.arrivals, scheduler.addStep(this.outcome, back));
+  }
+
+  finish(): void {
+    this.carrier.scheduler.conclude(this.outcome, this.lane, this.arrivals);
   }
 
   /** A recording owns its slots, and every chunk is a plain operation. */

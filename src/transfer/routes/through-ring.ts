@@ -3,8 +3,8 @@ import { KiB, MiB } from "../../base/text.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import type { Lane } from "../../schedule/lane.js";
-import { commandOperation, type Operation, type Task, taskOperation } from "../../schedule/operation.js";
-import type { ChannelShape, Shipment } from "../channel.js";
+import { allRetired, commandOperation, type Operation, type Task, taskOperation } from "../../schedule/operation.js";
+import { type ChannelShape, keepStep, type Shipment } from "../channel.js";
 import { BRIEF_BYTES, copyCommand } from "../commands.js";
 import { HostCopy } from "../host/host-copy.js";
 import { type Carrier, isOutside, type Route } from "../route.js";
@@ -23,7 +23,7 @@ const BULK: ChannelShape = {
   chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent / RAMP, backlog / TAPER)), LEAST, MOST),
 };
 
-const BULK_IN: ChannelShape = { ...BULK, writeCombined: tune("T_WC", 1) === 1, ringBytes: tune("T_RINGIN", 32) * MiB };
+const AHEAD = tune("T_AHEAD", 1) === 1;
 
 /** Small transfers have a ring of their own, so that none waits behind a large one. */
 const BRIEF: ChannelShape = {
@@ -36,16 +36,21 @@ const BRIEF: ChannelShape = {
 /** Between a device and a JavaScript array or a file: the CPU fills or empties pinned slots while others travel. */
 export const throughRing: Route = {
   connects: (_, to, from) => isOutside(to) || isOutside(from),
-  queue: (carrier, to, from) => carrier.scheduler.add(new HostShipment(carrier, to, from).operation),
+  queue: (carrier, to, from) => new HostShipment(carrier, to, from).queue(),
 };
 
 class HostShipment implements Task, Shipment {
-  readonly operation: Operation;
+  readonly awaits = AHEAD ? "submitted" : "done";
   readonly bytes: number;
-  readonly awaits: Task["awaits"];
+  /** Takes a ticket behind the device's last chunk, so that the device array is free before the host has finished. */
+  private readonly onDevice: Operation;
+  /** The same for an upload. For a download, it ends when the host has emptied the last slot. */
+  readonly outcome: Operation;
   private readonly isUpload: boolean;
   private readonly isBrief: boolean;
-  private deviceLane: Lane;
+  private readonly deviceSteps: Operation[] = [];
+  private readonly hostSteps: Operation[] = [];
+  private lane: Lane;
 
   constructor(
     private readonly carrier: Carrier,
@@ -55,54 +60,73 @@ class HostShipment implements Task, Shipment {
     this.bytes = to.bytes;
     this.isUpload = isOutside(from);
     this.isBrief = to.bytes <= BRIEF_BYTES;
-    // A large transfer that waited on the device would keep the ring and the stream from transfers that are ready.
-    this.awaits = this.isBrief ? "submitted" : "done";
-    const place = (this.isUpload ? to : from).place as Place;
-    this.deviceLane = carrier.scheduler.lanes.of(place, this.isUpload ? "in" : "out");
-    this.operation = taskOperation({ reads: [from], writes: [to], effect: "copies" }, this);
+    this.lane = carrier.scheduler.lanes.of((to.place ?? from.place) as Place, this.isUpload ? "in" : "out");
+    this.onDevice = taskOperation({ reads: [from], writes: [to], effect: "copies" }, this);
+    this.outcome = this.isUpload ? this.onDevice : this.emptying();
   }
 
-  get lane(): Lane | undefined {
-    return this.isUpload ? this.deviceLane : undefined;
+  queue(): Operation {
+    const { scheduler } = this.carrier;
+    scheduler.add(this.onDevice);
+    return this.isUpload ? this.outcome : scheduler.add(this.outcome);
   }
 
   start(): void {
-    const { carrier, deviceLane } = this;
-    if (this.isBrief) this.deviceLane = carrier.scheduler.lanes.nearest(this.operation, deviceLane);
-    carrier.channel(this.isBrief ? BRIEF : this.isUpload ? BULK_IN : BULK, deviceLane.id).send(this);
+    const { carrier, lane, onDevice } = this;
+    const { lanes } = carrier.scheduler;
+    if (this.isBrief) {
+      this.lane = lanes.nearest(onDevice, lane);
+    } else if (!allRetired(onDevice.after)) {
+      // It must not keep the usual ring and stream from transfers that are ready.
+      this.lane = lanes.of(lane.place, this.isUpload ? "in, waiting" : "out, waiting");
+    }
+    carrier.channel(this.isBrief ? BRIEF : BULK, this.lane.id).send(this);
   }
 
   move(slot: Span, offset: number): Operation {
-    const [to, from] = [this.to.slice(offset, slot.bytes), this.from.slice(offset, slot.bytes)];
+    const to = this.to.slice(offset, slot.bytes);
+    const from = this.from.slice(offset, slot.bytes);
     if (this.isUpload) {
       this.hostStep(slot, from);
       return this.deviceStep(to, slot);
     }
     this.deviceStep(slot, from);
-    return this.hostStep(to, slot);
+    return keepStep(this.hostSteps, this.hostStep(to, slot));
+  }
+
+  finish(): void {
+    // What follows a failed transfer is held until it has retired, and so need not run at all.
+    this.carrier.scheduler.conclude(this.onDevice, this.outcome.failure ? undefined : this.lane, this.deviceSteps);
+  }
+
+  private emptying(): Operation {
+    const start = (outcome: Operation): void => {
+      outcome.failure ??= this.onDevice.failure;
+      this.carrier.scheduler.conclude(outcome, undefined, this.hostSteps);
+    };
+    return taskOperation({ reads: NO_SPANS, writes: [this.to], effect: "changes" }, { awaits: "done", start });
   }
 
   private deviceStep(to: Span, from: Span): Operation {
-    const command = copyCommand(to, from);
-    const step = commandOperation(command, "none", this.deviceLane);
+    const step = commandOperation(copyCommand(to, from), "none", this.lane);
     // The transfer as a whole stands in the array's history; a step is ordered by its slot alone.
     if (this.isUpload) step.writes = NO_SPANS;
     else step.reads = NO_SPANS;
     step.brief = this.isBrief;
-    return this.carrier.scheduler.addStep(this.operation, step);
+    return keepStep(this.deviceSteps, this.carrier.scheduler.addStep(this.onDevice, step));
   }
 
   private hostStep(to: Span, from: Span): Operation {
+    const { onDevice, outcome } = this;
     const { scheduler, crew } = this.carrier;
     const start = (step: Operation): void => {
-      const errand = new HostCopy(scheduler, this.operation, to, from, () => scheduler.conclude(step));
+      // The caller's array or file is better left as it was than given bytes that are known to be wrong.
+      outcome.failure ??= onDevice.failure ?? scheduler.spread.causeIn(onDevice.reads, onDevice.serial);
+      const errand = new HostCopy(scheduler, outcome, to, from, () => scheduler.conclude(step));
       if (this.isBrief) crew.runNow(errand);
       else crew.post(errand);
     };
     const [reads, writes] = this.isUpload ? [NO_SPANS, [to]] : [[from], NO_SPANS];
-    return scheduler.addStep(
-      this.operation,
-      taskOperation({ reads, writes, effect: "none" }, { awaits: "done", start }),
-    );
+    return scheduler.addStep(onDevice, taskOperation({ reads, writes, effect: "none" }, { awaits: "done", start }));
   }
 }
