@@ -25,6 +25,12 @@ export type ErrorCode =
   | "SIGNATURE_MISMATCH"
   | "OUT_OF_BOUNDS"
   | "WRONG_BYTES"
+  | "RANK_FAILED"
+  | "RANK_LOST"
+  | "RANK_MISMATCH"
+  | "JOIN_TIMEOUT"
+  | "DEADLOCK"
+  | "TRANSPORT"
   | "RACE"
   | "USE_AFTER_FREE"
   | "BORROW_CHANGED";

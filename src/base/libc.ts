@@ -19,6 +19,9 @@ export interface Libc {
   pwrite(fd: number, from: number, bytes: number, offset: number): number;
   rename(fromPath: number, toPath: number): number;
   memfd_create(name: string, flags: number): number;
+  /** Returns the error number itself. */
+  posix_fallocate(fd: number, offset: number, bytes: number): number;
+  flock(fd: number, operation: number): number;
   close(fd: number): number;
   errno(): number;
 }
@@ -35,6 +38,8 @@ export const libc: () => Libc = lazy(() => {
     pwrite: library.func("intptr_t pwrite(int, uintptr_t, size_t, int64_t)"),
     rename: library.func("int rename(uintptr_t, uintptr_t)"),
     memfd_create: library.func("int memfd_create(const char *, unsigned int)"),
+    posix_fallocate: library.func("int posix_fallocate(int, int64_t, int64_t)"),
+    flock: library.func("int flock(int, int)"),
     close: library.func("int close(int)"),
     errno: () => koffi().errno(),
   };

@@ -19,16 +19,19 @@ export interface PendingWork {
 }
 
 /** The driver packs smaller allocations into shared pages, which an exported handle would expose. */
-const EXPORT_PAGE = 2 * MiB;
+export const EXPORT_PAGE = 2 * MiB;
 const HOST_CACHE_LIMIT = Math.min(4 * GiB, totalmem() / 16);
 
 /** Hands out blocks, caches those that come back, and frees them all at the end. */
 export class Allocator {
+  /** Set once there are other ranks, which copy straight from large blocks. */
+  exportsLargeBlocks = false;
   private readonly deviceCaches: BlockCache[];
   private readonly pinnedCache = new BlockCache(HOST_CACHE_LIMIT);
   private readonly writeCombinedCache = new BlockCache(HOST_CACHE_LIMIT);
   /** Every block that is not yet freed, and the cache that it returns to. */
   private readonly blocks = new Map<Block, BlockCache | undefined>();
+  private readonly exportables = new WeakSet<Block>();
   private bytesAwaitingFree = 0;
 
   constructor(
@@ -45,12 +48,19 @@ export class Allocator {
   }
 
   device(place: Place, bytes: number): Block {
-    return this.obtain(this.deviceCaches[place.index], bytes, (size) => this.newDeviceBlock(place, size, false));
+    const exportable = this.exportsLargeBlocks && bytes >= EXPORT_PAGE;
+    return this.obtain(this.deviceCaches[place.index], bytes, (size) => this.newDeviceBlock(place, size, exportable));
   }
 
   /** A block of its own that other processes can open. It is never cached. */
   exportable(place: Place, bytes: number): Block {
-    return this.adopt(this.insist(() => this.newDeviceBlock(place, roundUp(bytes, EXPORT_PAGE), true)));
+    const block = this.insist(() => this.newDeviceBlock(place, roundUp(bytes, EXPORT_PAGE), true));
+    this.exportables.add(block);
+    return this.adopt(block);
+  }
+
+  isExportable(block: Block): boolean {
+    return this.exportables.has(block);
   }
 
   pinned(bytes: number, writeCombined: boolean): Block {
@@ -113,10 +123,17 @@ export class Allocator {
 
   private freeAfterUse(block: Block): void {
     this.bytesAwaitingFree += block.bytes;
-    this.work.afterUse(block, () => {
-      this.bytesAwaitingFree -= block.bytes;
-      if (!block.aliased && this.blocks.delete(block)) block.free?.();
-    });
+    this.work.afterUse(block, () => this.freeWhenUnclaimed(block));
+  }
+
+  private freeWhenUnclaimed(block: Block): void {
+    const claim = block.claims?.pop();
+    if (claim) {
+      claim(() => this.freeWhenUnclaimed(block));
+      return;
+    }
+    this.bytesAwaitingFree -= block.bytes;
+    if (!block.aliased && this.blocks.delete(block)) block.free?.();
   }
 
   private obtain(cache: BlockCache, bytes: number, make: (bytes: number) => Block): Block {

@@ -5,6 +5,9 @@ import type { Place } from "./place.js";
 /** "borrowed" is the caller's JavaScript memory. Devices reach only the first two. */
 export type BlockKind = "device" | "pinned" | "borrowed" | "file";
 
+/** Asks another thread or process to let go of a block, and calls back once it has. */
+export type Claim = (released: () => void) => void;
+
 export interface BlockSource {
   readonly kind: BlockKind;
   readonly bytes: number;
@@ -39,6 +42,8 @@ export class Block {
   aliased = false;
   /** How many queued callbacks are to be lent a view of it. */
   lends = 0;
+  /** It is not freed until each of these has been settled. */
+  claims: Claim[] | undefined = undefined;
 
   constructor(source: BlockSource) {
     this.kind = source.kind;

@@ -122,22 +122,22 @@ function checkTerms(arrays: readonly ArrayView[]): void {
         `allReduce needs arrays of one type and length, but got (${first}) and (${array}).`,
       );
     }
-    const twin = arrays.findIndex((other) => other.spans.some((a) => array.spans.some((b) => a.overlaps(b))));
+    const twin = arrays.findIndex((other) => other.overlaps(array));
     if (twin >= 0 && twin < at) throw invalid(`Arrays ${twin} and ${at} of allReduce overlap. Pass separate arrays.`);
   }
 }
 
 /** Ranges that cover an array, each in one place, and neither empty nor longer than `most`. */
-function piecesOf(array: ArrayView, most: number): ArrayView[] {
+export function piecesOf(array: ArrayView, most: number): ArrayView[] {
   return (array.parts as ArrayView[]).flatMap((part) =>
     Array.from({ length: Math.ceil(part.length / most) }, (_, at) => part.subarray(at * most, (at + 1) * most)),
   );
 }
 
-type Scratch = (place: Place | undefined, type: DType, length: number) => ArrayView;
+export type Scratch = (place: Place | undefined, type: DType, length: number) => ArrayView;
 
 /** The arrays are not cleared, and go back to the allocator once the work that `queue` puts on them has run. */
-function withScratch<Result>(engine: Engine, queue: (scratch: Scratch) => Result): Result {
+export function withScratch<Result>(engine: Engine, queue: (scratch: Scratch) => Result): Result {
   const made: ArrayView[] = [];
   try {
     return queue((place, type, length) => {

@@ -57,6 +57,10 @@ export class Slice<T extends DType = DType> {
     return this.byteLength === this.storage.byteLength;
   }
 
+  overlaps(other: Slice): boolean {
+    return this.spans.some((span) => other.spans.some((theirs) => span.overlaps(theirs)));
+  }
+
   toString(): string {
     const { label } = this.storage;
     return `${label === undefined ? "" : `${show(label)}, `}${this.dtype.name}[${this.shape.join(", ")}]`;

@@ -67,6 +67,6 @@ export class Spread {
   }
 }
 
-function scarsOn(span: Span, serial: number): Scar[] {
+export function scarsOn(span: Span, serial: number): Scar[] {
   return span.history.damage?.within(span.offset, span.end, serial) ?? [];
 }
