@@ -11,9 +11,10 @@ import type { Engine } from "./engine.js";
 import { fillPattern } from "./fill-pattern.js";
 import { lend } from "./lend.js";
 import { read, write } from "./read-write.js";
+import { share } from "./share.js";
 import { Slice, sliceOf } from "./slice.js";
 import type { Layout, Storage } from "./storage.js";
-import type { Device, FerryArray, PinnedArray, Shape, WaitOptions } from "./types.js";
+import type { Device, FerryArray, PinnedArray, Shape, ShareToken, WaitOptions } from "./types.js";
 
 /** Every array and view, of whatever kind. */
 export class ArrayView<T extends DType = DType> extends Slice<T> implements PinnedArray<T> {
@@ -118,6 +119,10 @@ export class ArrayView<T extends DType = DType> extends Slice<T> implements Pinn
 
   ready(options?: WaitOptions): Promise<void> {
     return this.waiting("ready", () => whenReady(this.engine.scheduler, this.spans, signalOf(options, "ready")));
+  }
+
+  share(options?: WaitOptions): Promise<ShareToken<T>> {
+    return this.waiting("share", () => share(this, signalOf(options, "share")));
   }
 
   dispose(): void {

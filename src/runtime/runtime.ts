@@ -6,6 +6,7 @@ import { abortable, whenIdle } from "../schedule/outcome.js";
 import type { Link } from "../transfer/links.js";
 import { outlineOf, pinnedArray, shardedArray, uploaded, zeroed } from "./allocate.js";
 import { checkOptions, invalid, signalOf } from "./arguments.js";
+import { attach } from "./attach.js";
 import { copyAll } from "./copy.js";
 import { LogicalDevice } from "./device.js";
 import type { Engine } from "./engine.js";
@@ -60,6 +61,10 @@ export class Ferry implements Api.Runtime {
       const options = checkOptions(given, "scatter", [...SHARD_OPTIONS, "shape", "signal"]);
       return uploaded(engine, source, options, (outline) => shardedArray(engine, outline, options));
     });
+  }
+
+  attach<T extends DType>(token: Api.ShareToken<T> | string, given?: Api.AttachOptions): Promise<Api.FerryArray<T>> {
+    return this.#engine.waiting("attach", async () => attach<T>(this.#engine, token, given));
   }
 
   copyAll(targets: readonly Api.FerryArray[], sources: readonly Api.FerryArray[]): void {

@@ -50,6 +50,8 @@ export interface FerryArray<T extends DType = DType> extends Disposable {
   read(into?: WaitOptions, options?: WaitOptions): Promise<HostArray<T>>;
   /** Waits for the work queued on it so far, and rejects if its contents come from work that failed. */
   ready(options?: WaitOptions): Promise<void>;
+  /** Waits like `ready`, and gives a token for `gpu.attach`. The array must have been allocated as `shared`. */
+  share(options?: WaitOptions): Promise<ShareToken<T>>;
   /** Gives up an array and all its views. On a view, it gives up that view alone. */
   dispose(): void;
 }
@@ -59,6 +61,28 @@ export interface PinnedArray<T extends DType = DType> extends FerryArray<T> {
   view<U extends DType>(type: U, shape?: Shape): PinnedArray<U>;
   /** Lends a TypedArray over the memory, in program order. It is detached when the callback returns. */
   access<Result>(use: (view: HostArray<T>) => Result, options?: WaitOptions): Promise<Result>;
+}
+
+declare const elementType: unique symbol;
+
+/** Plain JSON that names a shared array's bytes. Another library can write one too. */
+export interface ShareToken<T extends DType = DType> {
+  /** The CUDA IPC handle of the allocation, as 128 hex digits. */
+  readonly handle: string;
+  /** Where the array starts in the allocation, in bytes. */
+  readonly offset: number;
+  /** The name of the element type, such as "Float32Array". */
+  readonly dtype: string & { readonly [elementType]?: T };
+  readonly shape: readonly number[];
+  /** Of the GPU that holds it. */
+  readonly uuid: string;
+  /** Left out by other libraries. Through it, gpuferry keeps the memory until all who attached it have let go. */
+  readonly owner?: { readonly process: string; readonly path: string; readonly name: string };
+}
+
+export interface AttachOptions extends ArrayOptions, WaitOptions {
+  /** By default, the device on the token's GPU. */
+  readonly device?: Device | number;
 }
 
 export interface ArrayOptions {
@@ -177,6 +201,8 @@ export interface Runtime extends AsyncDisposable {
     source: A,
     options?: ShardOptions & WaitOptions & { readonly shape?: Shape },
   ): Promise<FerryArray<DTypeOf<A>>>;
+  /** The array that a token of `share`, or its JSON text, names. Nothing is copied, and nothing orders the two sides. */
+  attach<T extends DType = DType>(token: ShareToken<T> | string, options?: AttachOptions): Promise<FerryArray<T>>;
   /** The same as `set` on each pair in turn. */
   copyAll(targets: readonly FerryArray[], sources: readonly FerryArray[]): void;
 
