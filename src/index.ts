@@ -5,6 +5,9 @@ export { type CudaBinary, type CudaSource, cudaKernel } from "./kernel/cuda/cuda
 export { type NvrtcInfo, nvrtcInfo } from "./kernel/cuda/nvrtc.js";
 export { type KernelOptions, kernel } from "./kernel/kernel.js";
 export { f32, f64, i32, type Kernel, reads, type Signature, u32, updates, writes } from "./kernel/signature.js";
+export { join } from "./ranks/join.js";
+export { spawn } from "./ranks/spawn.js";
+export type * from "./ranks/types.js";
 export { open } from "./runtime/open.js";
 export type { OpenOptions } from "./runtime/settings.js";
 export type * from "./runtime/types.js";

@@ -1,0 +1,25 @@
+import { checkOptions, checkSignal } from "../runtime/arguments.js";
+import { Ferry } from "../runtime/runtime.js";
+import type { Runtime } from "../runtime/types.js";
+import { Member } from "./member.js";
+import { muster, Patience } from "./muster.js";
+import { joinTimeout } from "./settings.js";
+import type { JoinOptions, World } from "./types.js";
+import { RankWorld } from "./world.js";
+
+/** Meets the other ranks that `spawn`, `mpirun` or `srun` started. A program started alone gets a world of one. */
+export async function join<Data = unknown>(gpu: Runtime, given?: JoinOptions): Promise<World<Data>> {
+  const engine = Ferry.engineOf(gpu);
+  engine.enterLive("join");
+  const options = checkOptions(given, "join", ["timeout", "signal"]);
+  const roll = await muster(new Patience(joinTimeout(options.timeout), checkSignal(options.signal)));
+  const member = new Member(engine, roll);
+  try {
+    engine.checkOpen("join");
+    await member.arrive();
+    return new RankWorld(member, roll.data as Data);
+  } catch (error) {
+    await member.leave();
+    throw error;
+  }
+}

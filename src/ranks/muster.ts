@@ -1,0 +1,93 @@
+import { randomBytes } from "node:crypto";
+import { FerryError } from "../base/errors.js";
+import { abortError } from "../schedule/outcome.js";
+import { currentAssignment, type Obituary } from "./assignment.js";
+import { type Channel, Loopback } from "./control/channel.js";
+import { makeJobFolder } from "./control/folder.js";
+import { connectMesh } from "./control/mesh.js";
+import { nameRanks } from "./control/messages.js";
+import { MpiChannel } from "./mpi/channel.js";
+import { detectMpiJob, type MpiJob } from "./mpi/launcher.js";
+import { startMpi } from "./mpi/session.js";
+import { hostId } from "./settings.js";
+
+/** Who is in a world, and the channels to them. */
+export interface Roll {
+  readonly rank: number;
+  /** By rank, a name that the ranks of one machine share. */
+  readonly hosts: readonly string[];
+  readonly data: unknown;
+  readonly channels: readonly Channel[];
+  readonly mpi: MpiChannel | undefined;
+}
+
+/** When to stop waiting for ranks to join. */
+export class Patience {
+  private readonly deadline: number;
+
+  constructor(
+    readonly timeoutMs: number,
+    private readonly signal: AbortSignal | undefined,
+  ) {
+    this.deadline = performance.now() + timeoutMs;
+  }
+
+  complaint(who: string): string {
+    return (
+      `No word from ${who} within ${this.timeoutMs} ms of join. Every rank must call join; if some are slow to ` +
+      "start, raise the timeout option or GPUFERRY_JOIN_TIMEOUT."
+    );
+  }
+
+  check(who: string): void {
+    if (this.signal?.aborted) throw abortError(this.signal);
+    if (performance.now() > this.deadline) throw new FerryError("JOIN_TIMEOUT", this.complaint(who));
+  }
+}
+
+/** The first join of each rank makes one world, the second another, and so on. */
+let joins = 0;
+
+/** Finds the other ranks, however this one was started. */
+export async function muster(patience: Patience): Promise<Roll> {
+  const generation = joins++;
+  const assignment = currentAssignment();
+  const job = assignment ? undefined : detectMpiJob();
+  if (job && job.size > 1) return musterByMpi(job, generation, patience);
+  const { rank = 0, size = 1, data, ended = [] } = assignment ?? {};
+  const hosts = new Array<string>(size).fill("");
+  const channels = await connectLocally(rank, hosts, assignment?.job ?? "", generation, patience, ended);
+  return { rank, hosts, data, channels, mpi: undefined };
+}
+
+async function musterByMpi(job: MpiJob, generation: number, patience: Patience): Promise<Roll> {
+  const someone = `some of the ${job.size} ranks`;
+  const card = `${randomBytes(12).toString("hex")} ${hostId()}`;
+  const session = await startMpi(job, patience.timeoutMs, patience.complaint(someone));
+  const cards = await session.gather(card, () => patience.check(someone));
+  const { rank } = session;
+  const hosts = cards.map((text) => text.slice(text.indexOf(" ") + 1));
+  const remote = [...hosts.keys()].filter((other) => hosts[other] !== hosts[rank]);
+  const mpi = remote.length > 0 ? new MpiChannel(session, remote, generation) : undefined;
+  const [secret] = cards[hosts.indexOf(hosts[rank])].split(" ");
+  const channels = await connectLocally(rank, hosts, secret, generation, patience, []);
+  return { rank, hosts, data: undefined, channels: mpi ? [...channels, mpi] : channels, mpi };
+}
+
+async function connectLocally(
+  rank: number,
+  hosts: readonly string[],
+  job: string,
+  generation: number,
+  patience: Patience,
+  ended: readonly Obituary[],
+): Promise<Channel[]> {
+  const peers = [...hosts.keys()].filter((other) => other !== rank && hosts[other] === hosts[rank]);
+  if (peers.length === 0) return [new Loopback(rank)];
+  const check = (missing: readonly number[]): void => {
+    const [first] = ended;
+    if (first) throw new FerryError("RANK_LOST", `Rank ${first.rank} ${first.how} before all ranks had joined.`);
+    patience.check(nameRanks(missing));
+  };
+  return [new Loopback(rank), ...(await connectMesh({ rank, peers, folder: makeJobFolder(job, generation), check }))];
+}

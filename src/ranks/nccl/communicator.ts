@@ -1,0 +1,126 @@
+import type { FerryError } from "../../base/errors.js";
+import { NO_SPANS, type Span } from "../../memory/block.js";
+import type { Lane } from "../../schedule/lane.js";
+import type { Operation } from "../../schedule/operation.js";
+import type { Seat } from "../seat.js";
+import { runStep } from "../steps.js";
+import { DATA_TYPES, IN_PROGRESS, type NcclCall, nccl, OPERATIONS, UNIQUE_ID_BYTES } from "./library.js";
+
+const BYTES = DATA_TYPES.Uint8Array;
+/** A kernel whose network has failed spins for ever, and NCCL says so only when asked. */
+const HEALTH_CHECK_MS = 250;
+
+/** NCCL takes its device from the current context. */
+function withContext({ engine, home }: Seat, run: () => void): void {
+  const { stream } = engine.scheduler.lanes.of(home, "rank nccl setup");
+  engine.driver.enqueue(stream, { kind: "native", reads: NO_SPANS, writes: NO_SPANS, run });
+}
+
+/** In hex. */
+export function newUniqueId(seat: Seat): string {
+  const id = Buffer.alloc(UNIQUE_ID_BYTES);
+  withContext(seat, () => nccl().call("ncclGetUniqueId", id));
+  return id.toString("hex");
+}
+
+/** An NCCL communicator on the world's device, and the stream that its calls run on. */
+export class Communicator {
+  private readonly handle: bigint;
+  private readonly lane: Lane;
+  private running = 0;
+  private timer: NodeJS.Timeout | undefined = undefined;
+  private failure: FerryError | undefined = undefined;
+
+  /** Blocks until all `size` ranks have called it. */
+  constructor(
+    private readonly seat: Seat,
+    name: `rank ${string}`,
+    uniqueId: string,
+    size: number,
+    rank: number,
+  ) {
+    const handle = new BigUint64Array(1);
+    const id = { internal: Buffer.from(uniqueId, "hex") };
+    withContext(seat, () => nccl().call("ncclCommInitRank", handle, size, id, rank));
+    this.handle = handle[0];
+    this.lane = seat.engine.scheduler.lanes.of(seat.home, name);
+  }
+
+  get isBusy(): boolean {
+    return this.running > 0;
+  }
+
+  send(task: Operation, span: Span, to: number, done: () => void): void {
+    this.run(task, [span], NO_SPANS, "ncclSend", [span.address, span.bytes, BYTES, to], done);
+  }
+
+  receive(task: Operation, span: Span, from: number, done: () => void): void {
+    this.run(task, NO_SPANS, [span], "ncclRecv", [span.address, span.bytes, BYTES, from], done);
+  }
+
+  broadcast(task: Operation, span: Span, root: number, done: () => void): void {
+    const [reads, writes] = root === this.seat.rank ? [[span], NO_SPANS] : [NO_SPANS, [span]];
+    this.run(task, reads, writes, "ncclBroadcast", [span.address, span.address, span.bytes, BYTES, root], done);
+  }
+
+  allReduce(
+    task: Operation,
+    span: Span,
+    length: number,
+    type: string,
+    op: keyof typeof OPERATIONS,
+    done: () => void,
+  ): void {
+    const args = [span.address, span.address, length, DATA_TYPES[type], OPERATIONS[op]];
+    this.run(task, NO_SPANS, [span], "ncclAllReduce", args, done);
+  }
+
+  /** `part` is apart from `whole`, or else is this rank's own piece of it. */
+  allGather(task: Operation, part: Span, whole: Span, done: () => void): void {
+    this.run(task, [part], [whole], "ncclAllGather", [part.address, whole.address, part.bytes, BYTES], done);
+  }
+
+  /** Stops its kernels, which would wait for ever for a rank that has gone. */
+  abortIfBusy(failure: FerryError): void {
+    if (this.running === 0 || this.failure) return;
+    this.failure = failure;
+    nccl().call("ncclCommAbort", this.handle);
+  }
+
+  close(): void {
+    clearInterval(this.timer);
+    if (!this.failure) nccl().call(this.seat.engine.scheduler.lost ? "ncclCommAbort" : "ncclCommDestroy", this.handle);
+  }
+
+  private run(
+    task: Operation,
+    reads: readonly Span[],
+    writes: readonly Span[],
+    name: NcclCall,
+    args: unknown[],
+    done: () => void,
+  ): void {
+    const run = (stream: bigint): void => {
+      if (!this.failure) nccl().call(name, ...args, this.handle, stream);
+    };
+    this.running++;
+    this.timer ??= setInterval(() => this.checkHealth(), HEALTH_CHECK_MS).unref();
+    runStep(this.seat.engine.scheduler, task, this.lane, { kind: "native", reads, writes, run }, () => {
+      this.running--;
+      task.failure ??= this.failure;
+      done();
+    });
+  }
+
+  private checkHealth(): void {
+    if (this.running === 0 || this.failure) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+      return;
+    }
+    const status = new Int32Array(1);
+    nccl().call("ncclCommGetAsyncError", this.handle, status);
+    if (status[0] !== 0 && status[0] !== IN_PROGRESS)
+      this.abortIfBusy(nccl().explain("ncclCommGetAsyncError", status[0]));
+  }
+}

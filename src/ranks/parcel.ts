@@ -1,0 +1,203 @@
+import { asFerryError, type FerryError } from "../base/errors.js";
+import { NO_SPANS, type Span } from "../memory/block.js";
+import { cutSpans } from "../runtime/layout.js";
+import type { Slice } from "../runtime/slice.js";
+import { type Operation, type Task, taskOperation } from "../schedule/operation.js";
+import { abortError } from "../schedule/outcome.js";
+import { failureOf } from "./control/messages.js";
+import type { Wait } from "./deadlock.js";
+import type { Seat } from "./seat.js";
+import { copyStep } from "./steps.js";
+
+/** Whoever matches parcels and starts them on their way. */
+export interface Depot {
+  readonly seat: Seat;
+  onReady(parcel: Send | Receive): void;
+  onEnd(parcel: Send | Receive): void;
+}
+
+/** One rank's half of a message. It holds its array from the call until it has ended and its own steps are over. */
+abstract class Parcel implements Task, Wait {
+  readonly awaits = "done";
+  readonly external = true;
+  readonly operation: Operation;
+  /** The sender's number for it. A receive has none until it is matched. */
+  id = -1;
+  isMatched = false;
+  /** Earlier work on its array is done. */
+  isReady = false;
+  /** The other rank counts on it, so it can no longer be cancelled. */
+  isCommitted = false;
+  hasEnded = false;
+  private steps = 0;
+  private readonly onAbort: (() => void) | undefined = undefined;
+
+  constructor(
+    protected readonly depot: Depot,
+    readonly array: Slice,
+    readonly peer: number,
+    /** Those below zero belong to collectives. */
+    readonly tag: number,
+    readonly signal: AbortSignal | undefined,
+    writes: boolean,
+  ) {
+    const { spans } = array;
+    const flow = { reads: writes ? NO_SPANS : spans, writes: writes ? spans : NO_SPANS, effect: "replaces" } as const;
+    this.operation = taskOperation(flow, this);
+    if (!signal) return;
+    this.onAbort = () => {
+      const failure = abortError(signal);
+      array.engine.scheduler.failures.markSeen(failure);
+      this.cancel(failure);
+    };
+    signal.addEventListener("abort", this.onAbort);
+  }
+
+  abstract readonly doing: string;
+
+  /** Ends it, and tells the other rank why. */
+  abstract fail(failure: FerryError, withdrawn: boolean): void;
+
+  get ranks(): number[] {
+    return [this.peer];
+  }
+
+  start(): void {
+    this.isReady = true;
+    const { failure } = this.operation;
+    if (this.hasEnded) this.concludeIfOver();
+    else if (failure) this.fail(failure, false);
+    else this.depot.onReady(this as Parcel as Send | Receive);
+  }
+
+  cancel(failure: FerryError): void {
+    if (!this.isCommitted) this.fail(failure, true);
+  }
+
+  /** Runs a transport's code, any error of which fails the parcel on both ranks. */
+  attempt(work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.failWith(error);
+    }
+  }
+
+  failWith(error: unknown): void {
+    this.fail(asFerryError(error, "TRANSPORT", `The ${this.doing} failed`), false);
+  }
+
+  /** Keeps the array until `run` calls back, even if the parcel ends meanwhile. */
+  step(run: (done: () => void) => void, then: () => void): void {
+    const done = (): void => {
+      this.steps--;
+      then();
+      this.concludeIfOver();
+    };
+    this.steps++;
+    try {
+      run(done);
+    } catch (error) {
+      this.array.engine.scheduler.fail(this.operation, error);
+      done();
+    }
+  }
+
+  /** Copies between a run of its array's bytes and `other`. */
+  protected copy(offset: number, other: Span, inward: boolean, then: () => void): void {
+    const { engine, spans } = this.array;
+    const pieces = cutSpans(spans, offset, offset + other.bytes);
+    let remaining = pieces.length;
+    let start = 0;
+    const countDown = (): void => {
+      if (--remaining === 0) then();
+    };
+    for (const piece of pieces) {
+      const part = other.slice(start, piece.bytes);
+      start += piece.bytes;
+      const [to, from] = inward ? [piece, part] : [part, piece];
+      this.step((done) => copyStep(engine, this.operation, to, from, done), countDown);
+    }
+  }
+
+  /** Ends it without a word to the other rank. */
+  end(failure: FerryError | undefined): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    if (failure) this.array.engine.scheduler.fail(this.operation, failure);
+    if (this.onAbort) this.signal?.removeEventListener("abort", this.onAbort);
+    this.depot.onEnd(this as Parcel as Send | Receive);
+    this.concludeIfOver();
+  }
+
+  protected describe(call: string): string {
+    return `${call} rank ${this.peer}${this.tag > 0 ? ` with tag ${this.tag}` : this.tag < 0 ? " for a collective" : ""}`;
+  }
+
+  private concludeIfOver(): void {
+    if (this.hasEnded && this.isReady && this.steps === 0) this.array.engine.scheduler.conclude(this.operation);
+  }
+}
+
+export class Send extends Parcel {
+  /** Once the receiver is ready: whether its array can be reached directly. */
+  targetIsDirect: boolean | undefined = undefined;
+  /** Its bytes have left before the receiver asked for them. */
+  wentEarly = false;
+
+  constructor(depot: Depot, array: Slice, to: number, tag: number, signal: AbortSignal | undefined) {
+    super(depot, array, to, tag, signal, false);
+  }
+
+  get doing(): string {
+    return this.describe("send to");
+  }
+
+  fail(failure: FerryError, withdrawn: boolean): void {
+    if (this.hasEnded) return;
+    this.depot.seat.post.send(this.peer, "cancel", { id: this.id, failure: failureOf(failure), withdrawn });
+    this.end(failure);
+  }
+
+  /** Fills `to` with the array's bytes from `offset` on, and says whether the send is still to go on. */
+  load(offset: number, to: Span, then: (goesOn: boolean) => void): void {
+    this.copy(offset, to, false, () => {
+      if (this.operation.failure) this.fail(this.operation.failure, false);
+      then(!this.hasEnded);
+    });
+  }
+}
+
+export class Receive extends Parcel {
+  private landed = 0;
+
+  constructor(depot: Depot, array: Slice, from: number, tag: number, signal: AbortSignal | undefined) {
+    super(depot, array, from, tag, signal, true);
+  }
+
+  get doing(): string {
+    return this.describe("recv from");
+  }
+
+  fail(failure: FerryError): void {
+    this.operation.failure ??= failure;
+    this.finish();
+  }
+
+  /** Copies `from` into the array at `offset`, and finishes with the last byte. */
+  land(offset: number, from: Span, then: () => void): void {
+    this.copy(offset, from, true, () => {
+      then();
+      this.landed += from.bytes;
+      if (this.landed === this.array.byteLength) this.finish();
+    });
+  }
+
+  finish(): void {
+    if (this.hasEnded) return;
+    const { failure } = this.operation;
+    if (this.isMatched)
+      this.depot.seat.post.send(this.peer, "result", { id: this.id, failure: failure && failureOf(failure) });
+    this.end(failure);
+  }
+}

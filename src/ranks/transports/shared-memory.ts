@@ -1,0 +1,37 @@
+import type { Block } from "../../memory/block.js";
+import { Segment, type SegmentAddress } from "../../memory/segment.js";
+import type { Seat } from "../seat.js";
+import type { Survey } from "../survey.js";
+import { type Crossing, RING_BYTES } from "./chunks.js";
+
+/** Pins a segment until the allocator frees it. */
+export function pinSegment({ engine, home }: Seat, segment: Segment): Block {
+  return engine.allocator.adopt(segment.pin(engine.driver, home.context));
+}
+
+/** On one machine both ranks map and pin the same ring, so nothing has to cross. */
+export function sharedMemoryCrossing(seat: Seat, survey: Survey): Crossing {
+  const made: Segment[] = [];
+  const announced: SegmentAddress[] = [];
+  seat.post.on("ring", ({ segment }, from) => {
+    announced[from] = segment;
+  });
+  seat.post.on("ringOpened", (_, from) => made[from].withdraw());
+  return {
+    takesEarlyBytes: true,
+    routeTo: (rank) => ({ kind: "shared-memory", reason: survey.peers[rank].obstacle as string }),
+    ringTo(rank) {
+      made[rank] = Segment.create(RING_BYTES, survey.spansContainers);
+      const ring = pinSegment(seat, made[rank]);
+      seat.post.send(rank, "ring", { segment: made[rank].address });
+      return ring;
+    },
+    ringFrom(rank) {
+      const ring = pinSegment(seat, Segment.open(announced[rank]));
+      seat.post.send(rank, "ringOpened", {});
+      return ring;
+    },
+    depart() {},
+    arrive: (_slot, _from, arrived) => arrived(),
+  };
+}
