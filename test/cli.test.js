@@ -192,3 +192,33 @@ test("Ctrl-C ends the script too, and a trace is still written", async (t) => {
   await interrupt(start("trace", "-o", "cut.html", "script.mjs"), 1);
   assert.match(read("cut.html"), /the target/);
 });
+
+const JOIN = "const world = await gpuferry.join(await gpuferry.open()); await world.barrier();";
+
+for (const kind of ["processes", "threads"]) {
+  const flags = ["run", "-n", "2", ...(kind === "threads" ? ["--threads"] : []), "script.mjs"];
+
+  test(`run starts ${kind} that find each other, and get the arguments`, async (t) => {
+    const script = `${JOIN} console.log(world.rank, world.size, process.argv.slice(2).join("|"), process.pid);`;
+    const { stdout, stderr, status } = await workspace(t, `${script} await world.close();`).run(...flags, "-n", "a b");
+    assert.equal(status, 0, stderr);
+    const [, first, second] = /^0 2 -n\|a b (\d+)\n1 2 -n\|a b (\d+)$/.exec(
+      stdout.trim().split("\n").sort().join("\n"),
+    );
+    assert.equal(first === second, kind === "threads");
+  });
+
+  test(`run fails when one of its ${kind} does, and shows where`, async (t) => {
+    const script = `if (process.env.GPUFERRY_RANK === "1") throw new Error("no luck");`;
+    const { stderr, status } = await workspace(t, script).run(...flags);
+    assert.equal(status, 1);
+    assert.match(stderr, /Rank 1 of 2.*\(RANK_FAILED\)/);
+    assert.match(stderr, /no luck\n +at .*script.mjs:2/);
+  });
+
+  test(`Ctrl-C leaves none of run's ${kind}, and no file`, async (t) => {
+    const { start, files } = workspace(t, JOIN + LINGER);
+    await interrupt(start(...flags), 2);
+    assert.deepEqual(files(), []);
+  });
+}

@@ -4,7 +4,8 @@ import { Command, CommanderError } from "commander";
 import { FerryError } from "../base/errors.js";
 import { bench } from "./bench/command.js";
 import { doctor } from "./doctor/command.js";
-import { parseScript, parseSize, withDeviceOptions } from "./options.js";
+import { parseCount, parseScript, parseSize, withDeviceOptions } from "./options.js";
+import { run } from "./run.js";
 import { check, trace } from "./scripts.js";
 
 const FAILURE = 1;
@@ -43,6 +44,12 @@ withDeviceOptions(program.command("bench"))
   .option("--html <file>", "also measure size curves, and write a page with heat maps")
   .option("--json", "print the figures as JSON")
   .action(bench);
+
+scriptCommand("run")
+  .description("run a script as several ranks")
+  .requiredOption("-n, --ranks <count>", "how many", parseCount)
+  .option("--threads", "use worker threads instead of processes")
+  .action(run);
 
 scriptCommand("check").description("run a script with the race checker on").action(check);
 

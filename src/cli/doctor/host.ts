@@ -1,6 +1,8 @@
 import { existsSync, statfsSync } from "node:fs";
 import { formatBytes, MiB } from "../../base/text.js";
 import { nvrtcInfo } from "../../kernel/cuda/nvrtc.js";
+import { findMpi } from "../../ranks/mpi/library.js";
+import { findNccl } from "../../ranks/nccl/library.js";
 import { examine, type Finding } from "./finding.js";
 
 const SHARED_MEMORY = "/dev/shm";
@@ -17,6 +19,13 @@ function sharedMemory(): Finding {
   return { name: SHARED_MEMORY, status: "warning", detail, remedy };
 }
 
+function mpi(): Finding {
+  const found = findMpi().map(({ family, path }) => `${family} at ${path}`);
+  if (found.length > 0) return { name: "MPI", status: "ok", detail: found.join("; ") };
+  const remedy = "Only ranks on several machines need it. Install Open MPI or MPICH, such as Debian's openmpi-bin.";
+  return { name: "MPI", status: "warning", detail: "Neither Open MPI nor MPICH was found.", remedy };
+}
+
 /** What does not depend on a device. Each library serves one feature, so its absence is only a warning. */
 export async function examineHost(): Promise<Finding[]> {
   return [
@@ -25,5 +34,10 @@ export async function examineHost(): Promise<Finding[]> {
       const { version, path } = nvrtcInfo();
       return `${version} at ${path}`;
     }),
+    await examine("NCCL", "warning", () => {
+      const { version, path } = findNccl();
+      return `${version} at ${path}`;
+    }),
+    mpi(),
   ];
 }
