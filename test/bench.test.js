@@ -46,6 +46,10 @@ test("workloads are chosen by number, name or group", (t) => {
   const names = (...words) => select(words).map(({ name }) => name);
   assert.deepEqual(names("7", " Latency"), ["latency", "staged-copy"]);
   assert.deepEqual(names("sizes"), ["sizes-small", "sizes-medium", "sizes-large"]);
+  assert.deepEqual(
+    select([]).flatMap(({ row }) => row ?? []),
+    Array.from({ length: 18 }, (_, i) => i + 1),
+  );
   assert.ok(!names().includes("sizes-small"));
   const { status, stderr } = bench(t, "1", "uplod");
   assert.equal(status, 2);

@@ -5,6 +5,7 @@ import { cpuDevices } from "./cpu.js";
 import { files } from "./files.js";
 import { halos } from "./halos.js";
 import { launches } from "./launches.js";
+import { ranks } from "./ranks.js";
 import { sizes } from "./sizes.js";
 import { transfers } from "./transfers.js";
 
@@ -12,6 +13,7 @@ export const groups: Record<string, Workload[]> = {
   transfers,
   kernels: [...launches, ...compute],
   halos,
+  ranks,
   files,
   costs: [...costs, cpuDevices],
   sizes,
