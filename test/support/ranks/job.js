@@ -30,11 +30,13 @@ export function lacks(launcher) {
   return !onPath(command) && `${launcher} is not installed (Debian's ${remedy})`;
 }
 
-export function mpirun(launcher, args, env = {}) {
+/** `wrapper` is a command that runs the launcher. */
+export function mpirun(launcher, args, env = {}, wrapper = []) {
   const { command, flags } = launchers[launcher];
   const loopback = { UCX_TLS: "self,sm", NCCL_SOCKET_IFNAME: "lo", NCCL_IB_DISABLE: "1" };
   const options = { env: { ...process.env, ...loopback, ...env }, timeout: JOB_LIMIT_MS };
-  return promisify(execFile)(command, [...flags, ...args], options);
+  const [program, ...rest] = [...wrapper, command, ...flags, ...args];
+  return promisify(execFile)(program, rest, options);
 }
 
 export function scratchFolder(test) {
@@ -69,7 +71,8 @@ export async function runJob(test, { by = "processes", size = 2, env, ...rest })
 
 /** Asserts that a scenario passed on those ranks, and returns what it returned on each. */
 export function passed({ failure, reports }, name, ranks = [...reports.keys()]) {
-  for (const rank of ranks) assert.equal(reports[rank].get(name)?.error, undefined, `on rank ${rank}`);
+  const errors = ranks.flatMap((rank) => reports[rank].get(name)?.error?.replace(/^/, `On rank ${rank}: `) ?? []);
+  assert.ok(errors.length === 0, errors.join("\n"));
   for (const rank of ranks) assert.ok(reports[rank].has(name), `rank ${rank} never finished this: ${failure}`);
   return ranks.map((rank) => reports[rank].get(name).value);
 }

@@ -3,6 +3,7 @@ import { appendFileSync } from "node:fs";
 import { join as joinPath } from "node:path";
 import { join, open } from "gpuferry";
 import { simulate } from "gpuferry/testing";
+import { Ferry } from "../../../dist/src/runtime/runtime.js";
 
 const plan = JSON.parse(process.argv[2]);
 const { GPUFERRY_RANK, OMPI_COMM_WORLD_RANK, PMI_RANK } = process.env;
@@ -13,7 +14,11 @@ if (plan.hosts) process.env.GPUFERRY_HOST_ID = plan.hosts[rank];
 const options = { ...plan.options, ...plan.optionsByRank?.[rank] };
 const scenarios = (await import(`./${plan.suite}.js`)).default;
 const gpu = await (plan.simulated ? simulate(options) : open(options));
+// The stand-in for NCCL works on CPU devices, which the real one is never offered.
+const { driver } = Ferry.engineOf(gpu);
+if (plan.posesAsGpu) driver.backend = "cuda";
 const world = plan.joins === false ? undefined : await join(gpu);
+if (plan.posesAsGpu) driver.backend = "cpu";
 
 for (const name of plan.names ?? Object.keys(scenarios)) {
   try {
@@ -24,5 +29,5 @@ for (const name of plan.names ?? Object.keys(scenarios)) {
     throw error;
   }
 }
-await gpu.close();
+if (plan.closes !== false) await gpu.close();
 report({ name: "close" });

@@ -1,0 +1,112 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { detectMpiJob } from "../dist/src/ranks/mpi/launcher.js";
+import { findMpi } from "../dist/src/ranks/mpi/library.js";
+import { findNccl } from "../dist/src/ranks/nccl/library.js";
+import { lacks, launchers, mpirun, passed, runJob, runSuite, scratchFolder } from "./support/ranks/job.js";
+import { noGpu } from "./support/targets.js";
+
+const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
+const ONE_SIDED = pathOf("../dist/examples/one-sided.js");
+const noCompiler = spawnSync("cc", ["--version"]).status !== 0 && "there is no C compiler";
+
+function whyNoNccl() {
+  try {
+    return !findNccl();
+  } catch (error) {
+    return error.message;
+  }
+}
+
+describe("under an MPI launcher", { concurrency: 2 }, () => {
+  for (const by of Object.keys(launchers)) {
+    const skip = lacks(by);
+    const suite = { by, suite: "messages", near: "ipc", far: "mpi" };
+
+    test(`${by}: three ranks on two hosts`, { skip }, (t) =>
+      runSuite(t, { ...suite, size: 3, hosts: ["a", "b", "a"] }),
+    );
+
+    test(`${by}: a rank of another host exits early`, { skip }, async (t) => {
+      const job = await runJob(t, { by, suite: "faults", names: ["exitsEarly"], hosts: ["a", "b"] });
+      passed(job, "close", [0]);
+      assert.ifError(job.failure);
+    });
+
+    test(`${by}: the job ends when a rank is killed`, { skip }, async (t) => {
+      const { failure } = await runJob(t, {
+        by,
+        suite: "faults",
+        names: ["killedMidTransfer"],
+        hosts: ["a", "b"],
+        victim: 1,
+      });
+      assert.ok(failure && !failure.killed, "the launcher failed, before its time was up");
+    });
+
+    test(`${by}: the job ends when a rank never joins`, { skip }, async (t) => {
+      const { failure } = await runJob(t, {
+        by,
+        suite: "faults",
+        names: ["neverJoins"],
+        joins: false,
+        absentMs: 100_000,
+      });
+      assert.match(failure.stderr, /JOIN_TIMEOUT.*within 200 ms/);
+    });
+
+    test(`${by}: the one-sided example`, { skip }, async () => {
+      const peerAccess = by === "MPICH" ? "0" : "1";
+      const { stdout } = await mpirun(by, ["-n", "2", process.execPath, ONE_SIDED], {
+        GPUFERRY_PEER_ACCESS: peerAccess,
+      });
+      assert.equal(stdout.match(/exact/g).length, 4);
+      assert.match(stdout, peerAccess === "1" ? /route is ipc/ : /route is shared-memory/);
+    });
+  }
+
+  const by = "Open MPI";
+  const overNccl = { by, suite: "messages", size: 3, hosts: ["a", "b", "c"], far: "nccl" };
+
+  test("a stand-in for NCCL gets its calls in one order on all ranks", { skip: lacks(by) || noCompiler }, (t) => {
+    const folder = scratchFolder(t);
+    const library = join(folder, "libnccl.so.2");
+    execFileSync("cc", ["-shared", "-fPIC", "-w", "-o", library, pathOf("./support/ranks/stand-in-nccl.c")]);
+    return runSuite(t, { ...overNccl, posesAsGpu: true, env: { GPUFERRY_NCCL: library, STAND_IN_FOLDER: folder } });
+  });
+
+  const options = { backend: "cuda", devices: 3 };
+  test("GPU: NCCL between three hosts", { skip: noGpu || lacks(by) || whyNoNccl() }, (t) =>
+    runSuite(t, { ...overNccl, options }),
+  );
+
+  test("GPU: MPI between two hosts that lack NCCL", { skip: noGpu || lacks(by) }, (t) =>
+    runSuite(t, {
+      by,
+      suite: "messages",
+      options,
+      hosts: ["a", "b"],
+      far: "mpi",
+      why: "pip install",
+      env: { GPUFERRY_NCCL: scratchFolder(t) },
+    }),
+  );
+});
+
+test("a step of srun is a job, and a plain sbatch script is not", () => {
+  const batch = { SLURM_PROCID: "0", SLURM_NTASKS: "8" };
+  assert.equal(detectMpiJob(batch), undefined);
+  assert.equal(detectMpiJob({ ...batch, SLURM_STEP_NUM_TASKS: "4" }).size, 4);
+  assert.deepEqual(detectMpiJob({ ...batch, OMPI_COMM_WORLD_SIZE: "2" }), { family: "Open MPI", size: 2 });
+});
+
+test("the wrong library is an error, and no world of one", { skip: lacks("Open MPI") || lacks("MPICH") }, async () => {
+  const { path } = findMpi().find(({ family }) => family === "MPICH");
+  const job = mpirun("Open MPI", ["-n", "2", process.execPath, ONE_SIDED], { GPUFERRY_MPI: path });
+  await assert.rejects(job, { stderr: /GPUFERRY_MPI is .* cannot be used/ });
+  const env = { ...process.env, SLURM_STEP_NUM_TASKS: "2", UCX_TLS: "self,sm" };
+  assert.match(`${spawnSync(process.execPath, [ONE_SIDED], { env }).stderr}`, /started 2 ranks, but .* sees 1/);
+});

@@ -1,0 +1,178 @@
+import assert from "node:assert/strict";
+import { execFile, spawn as spawnProcess, spawnSync } from "node:child_process";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { join as joinPath } from "node:path";
+import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { join, spawn } from "gpuferry";
+import { scratchFolder } from "./support/ranks/job.js";
+import { noGpu, openFor } from "./support/targets.js";
+
+const PACKAGE = JSON.stringify(import.meta.resolve("gpuferry"));
+const node = (...args) => promisify(execFile)(process.execPath, args, { timeout: 120_000 });
+const example = (name) => fileURLToPath(new URL(`../dist/examples/${name}.js`, import.meta.url));
+
+function moduleOf(t, source, name = "a rank.mjs") {
+  const file = joinPath(scratchFolder(t), name);
+  writeFileSync(file, source);
+  return file;
+}
+
+async function until(holds) {
+  for (let tries = 0; !holds(); tries++) {
+    assert.ok(tries < 2000, `${holds}`);
+    await sleep(10);
+  }
+}
+
+function isRunning(pid) {
+  try {
+    return !/\) [ZX]/.test(readFileSync(`/proc/${pid}/stat`, "latin1"));
+  } catch {
+    return false;
+  }
+}
+
+/** Says where it is, and then never yields. */
+const STUBBORN = `
+  import { renameSync, writeFileSync } from "node:fs";
+  process.on("SIGTERM", () => {});
+  const file = process.argv[1] + process.env.GPUFERRY_RANK;
+  writeFileSync(file + "~", String(process.pid));
+  renameSync(file + "~", file);
+  for (;;) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);`;
+
+async function pidsOf(file) {
+  await until(() => existsSync(`${file}0`) && existsSync(`${file}1`));
+  return [0, 1].map((rank) => Number(readFileSync(`${file}${rank}`, "latin1")));
+}
+
+describe("spawn", { concurrency: 3 }, () => {
+  for (const threads of [false, true]) {
+    const kind = threads ? "threads" : "processes";
+
+    test(`${kind} get their data and arguments, whatever flags started their parent`, async (t) => {
+      const file = moduleOf(
+        t,
+        `import { join, open } from ${PACKAGE};
+        const world = await join(await open({ backend: "cpu" }));
+        console.log(world.rank, world.size, world.device.index, world.data.get("n"), process.argv.slice(2).join("|"));`,
+      );
+      const options = `{ threads: ${threads}, data: new Map([["n", 5n]]), args: ["a b", "--c"] }`;
+      const parent = `import { spawn } from ${PACKAGE}; await spawn(2, ${JSON.stringify(file)}, ${options});`;
+      const { stdout } = await node("--input-type", "module", "-e", parent);
+      assert.deepEqual(stdout.trim().split("\n").sort(), ["0 2 0 5n a b|--c", "1 2 1 5n a b|--c"]);
+    });
+
+    test(`the first of the ${kind} to fail is named, and the others are ended`, async (t) => {
+      const source = `
+        if (require.main !== module) process.exit(3);
+        if (process.env.GPUFERRY_RANK === "1") throw new RangeError("no good");
+        setInterval(() => {}, 1000);`;
+      const parent = `import { spawn } from ${PACKAGE}; await spawn(2, process.argv[2], { threads: ${threads} });`;
+      await assert.rejects(node(moduleOf(t, parent), moduleOf(t, source, "rank.cjs")), {
+        stderr: /Rank 1 of 2 threw RangeError: no good\.[\s\S]*RANK_FAILED/,
+      });
+    });
+
+    test(`an abort ends ${kind} that never yield`, async (t) => {
+      const file = moduleOf(t, STUBBORN);
+      const controller = new AbortController();
+      const job = spawn(2, file, { threads, signal: controller.signal });
+      const pids = await pidsOf(file);
+      controller.abort();
+      await assert.rejects(job, { code: "ABORTED" });
+      assert.ok(threads || !pids.some(isRunning));
+    });
+  }
+
+  test("a killed parent leaves no rank behind", async (t) => {
+    const file = moduleOf(t, STUBBORN);
+    const parent = spawnProcess(process.execPath, [
+      moduleOf(t, `import { spawn } from ${PACKAGE}; await spawn(2, process.argv[2]);`),
+      file,
+    ]);
+    const pids = await pidsOf(file);
+    parent.kill("SIGKILL");
+    await until(() => !pids.some(isRunning));
+  });
+
+  test("wrong arguments start nothing", async (t) => {
+    const file = moduleOf(t, "");
+    const wrong = [
+      [0, file],
+      [1.5, file],
+      [1e6, file],
+      [1, 5],
+      [1, file, { thread: true }],
+      [1, file, { args: [1] }],
+      [1, file, { data() {} }],
+    ];
+    for (const args of wrong) await assert.rejects(spawn(...args), { code: "INVALID_ARGUMENT" });
+    await assert.rejects(spawn(1, `${file}.missing`), { code: "FILE" });
+  });
+
+  test("the thread example is exact", async () => {
+    assert.equal((await node(example("thread-stripes"))).stdout.match(/exact/g).length, 3);
+  });
+
+  const noTorch = () =>
+    spawnSync("python3", ["-c", "import importlib.util as u; assert u.find_spec('torch')"]).status !== 0 &&
+    "python3 has no torch";
+  test("GPU: the PyTorch example is exact", { skip: noGpu || noTorch() }, async () => {
+    assert.equal((await node(example("pytorch"))).stdout.match(/exact/g).length, 2);
+  });
+});
+
+describe("a world of one", () => {
+  test("has every call", async (t) => {
+    const gpu = await openFor(t, { backend: "cpu", check: true });
+    const world = await join(gpu);
+    assert.deepEqual([world.rank, world.size, world.localRank, world.data], [0, 1, 0, undefined]);
+    const part = await world.device.upload(Float32Array.of(1, 2, 3));
+    const window = await world.window(Float32Array, 3, { pinned: true });
+    world.allReduce(part, "sum");
+    world.broadcast(part, 0);
+    world.allGather(part, window.at(0));
+    world.barrier();
+    window.fence();
+    world.sendRecv(window.local, 0, window.local, 0);
+    assert.deepEqual(await window.local.access((view) => [...view]), [1, 2, 3]);
+  });
+
+  test("refuses wrong arguments before anything is queued", async (t) => {
+    const gpu = await openFor(t, { backend: "cpu" });
+    const world = await join(gpu);
+    const array = world.device.alloc(Int32Array, 4);
+    const foreign = (await openFor(t, { backend: "cpu" })).devices[0].alloc(Int32Array, 4);
+    await gpu.idle();
+    const calls = [
+      [() => join(Promise.resolve(gpu)), "INVALID_ARGUMENT"],
+      [() => join(gpu, { timeout: -1 }), "INVALID_ARGUMENT"],
+      [() => world.send(array, 1), "INVALID_ARGUMENT"],
+      [() => world.send(array, 0, -1), "INVALID_ARGUMENT"],
+      [() => world.recv(new Int32Array(4), 0), "INVALID_ARGUMENT"],
+      [() => world.recv(foreign, 0), "WRONG_RUNTIME"],
+      [() => world.sendRecv(array, 0, array, "0"), "INVALID_ARGUMENT"],
+      [() => world.allReduce(array, "mean"), "INVALID_ARGUMENT"],
+      [() => world.allGather(array, array.subarray(1)), "LENGTH_MISMATCH"],
+      [() => world.window(Int32Array, -1), "INVALID_ARGUMENT"],
+      [() => world.window(Int32Array, 1, { writeCombined: true }), "INVALID_ARGUMENT"],
+      [() => world.barrier({ signal: AbortSignal.abort() }), "ABORTED"],
+    ];
+    for (const [call, code] of calls) await assert.rejects(call(), { code }, `${call}`);
+    assert.equal(gpu.stats().pending, 0);
+    assert.throws(() => gpu.record(() => world.barrier()), { code: "NOT_ALLOWED_HERE" });
+  });
+
+  test("is closed with its runtime, which cancels what is unmatched", async (t) => {
+    const gpu = await openFor(t, { backend: "cpu" });
+    const world = await join(gpu);
+    const pending = world.recv(world.device.alloc(Int32Array, 4), 0);
+    await gpu.close();
+    await assert.rejects(pending, { code: "CLOSED" });
+    await world.close();
+  });
+});
