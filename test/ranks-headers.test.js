@@ -52,7 +52,9 @@ for (const [family, name] of [
   test(`the bindings agree with the mpi.h of ${family}`, { skip: whyNot(folder, `lib${name}-dev`) }, () => {
     const abi = mpi.ABI[family];
     const handles = ["MPI_COMM_WORLD", "MPI_BYTE", "MPI_ERRORS_RETURN"].map((handle) =>
-      typeof abi[handle] === "string" ? `__builtin_strstr(EXPANDED(${handle}), "&(${abi[handle]})")` : `${handle} == ${abi[handle]}`,
+      typeof abi[handle] === "string"
+        ? `__builtin_strstr(EXPANDED(${handle}), "&(${abi[handle]})")`
+        : `${handle} == ${abi[handle]}`,
     );
     const claims = [
       ...signatures(mpi.PARAMETERS, { handle: abi.handleType }),

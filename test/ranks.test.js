@@ -8,6 +8,7 @@ const gpu = { backend: "cuda", devices: 3 };
 /** Each way that the ranks of one machine can be joined. */
 const setups = {
   "CPU, processes": { size: 3, options: cpu, near: "ipc" },
+  "CPU, processes on one device, checked": { options: { ...cpu, devices: [0, 0], check: true }, near: "ipc" },
   "CPU, threads, checked": { by: "threads", size: 3, options: { ...cpu, check: true }, near: "thread" },
   "CPU, processes on a hostile schedule": { simulated: true, options: { devices: 2, seed: 1 }, near: "ipc" },
   "CPU, processes that IPC refuses": {

@@ -56,6 +56,7 @@ export class Exchange implements Depot, Party {
     send.id = ++this.lastId;
     sends.set(send.id, send);
     this.parcels.add(send);
+    if (array.byteLength > 0 && this.transportFor(send).leavesEarly?.(send)) send.planToLeaveEarly();
     if (over) send.end(over);
     else this.seat.post.send(to, "offer", { id: send.id, tag, type: array.dtype.name, length: array.length });
     return array.engine.scheduler.add(send.operation);
@@ -187,14 +188,16 @@ export class Exchange implements Depot, Party {
   }
 
   private dispatch(send: Send): void {
-    const { targetIsDirect } = send;
-    send.isCommitted = targetIsDirect !== undefined;
+    send.isCommitted = send.targetIsDirect !== undefined;
     if (send.wentEarly || send.array.byteLength === 0) return;
-    for (const transport of this.transports) {
-      if ((transport.isDirect && targetIsDirect === false) || !transport.suits(send)) continue;
-      if (send.isCommitted) transport.carry(send);
-      else send.wentEarly = transport.carryEarly?.(send) ?? false;
-      return;
-    }
+    if (send.isCommitted) this.transportFor(send).carry(send);
+    else if (send.mayLeaveEarly) send.wentEarly = this.transportFor(send).carryEarly?.(send) ?? false;
+  }
+
+  private transportFor(send: Send): Transport {
+    const mayBeDirect = send.targetIsDirect !== false;
+    return this.transports.find(
+      (transport) => (mayBeDirect || !transport.isDirect) && transport.suits(send),
+    ) as Transport;
   }
 }

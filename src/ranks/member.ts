@@ -16,10 +16,10 @@ import { NcclCollectives } from "./nccl/collectives.js";
 import type { Seat } from "./seat.js";
 import { Survey } from "./survey.js";
 import { ChunkTransport } from "./transports/chunks.js";
+import { DirectTransport } from "./transports/direct.js";
 import { localTransport } from "./transports/local.js";
 import { mpiCrossing } from "./transports/mpi.js";
 import { NcclTransport } from "./transports/nccl.js";
-import { PullTransport } from "./transports/pull.js";
 import { sharedMemoryCrossing } from "./transports/shared-memory.js";
 
 /** The parts of one rank's world, from joining to leaving. */
@@ -62,7 +62,7 @@ export class Member {
     // The first that suits a send carries it, and the last suits any.
     exchange.transports = [
       localTransport(exchange),
-      new PullTransport(exchange, this.loans, survey),
+      new DirectTransport(exchange, this.loans, survey),
       new NcclTransport(exchange, survey, this.flush),
       this.chunks,
     ];

@@ -18,13 +18,13 @@ export interface Depot {
 
 /** One rank's half of a message. It holds its array from the call until it has ended and its own steps are over. */
 abstract class Parcel implements Task, Wait {
-  readonly awaits = "done";
+  awaits: Task["awaits"] = "done";
   readonly external = true;
   readonly operation: Operation;
   /** The sender's number for it. A receive has none until it is matched. */
   id = -1;
   isMatched = false;
-  /** Earlier work on its array is done. */
+  /** Earlier work on its array is as far as it `awaits`. */
   isReady = false;
   /** The other rank counts on it, so it can no longer be cancelled. */
   isCommitted = false;
@@ -88,7 +88,7 @@ abstract class Parcel implements Task, Wait {
   }
 
   /** Keeps the array until `run` calls back, even if the parcel ends meanwhile. */
-  step(run: (done: () => void) => void, then: () => void): void {
+  step<Step>(run: (done: () => void) => Step, then: () => void): Step | undefined {
     const done = (): void => {
       this.steps--;
       then();
@@ -96,28 +96,33 @@ abstract class Parcel implements Task, Wait {
     };
     this.steps++;
     try {
-      run(done);
+      return run(done);
     } catch (error) {
       this.array.engine.scheduler.fail(this.operation, error);
       done();
+      return undefined;
     }
   }
 
-  /** Copies between a run of its array's bytes and `other`. */
-  protected copy(offset: number, other: Span, inward: boolean, then: () => void): void {
+  /** Copies between a run of its array's bytes and `other`. Returns the step that does it, if that is just one. */
+  protected copy(offset: number, other: Span, inward: boolean, then: () => void): Operation | undefined {
     const { engine, spans } = this.array;
     const pieces = cutSpans(spans, offset, offset + other.bytes);
     let remaining = pieces.length;
     let start = 0;
+    let last: Operation | undefined;
     const countDown = (): void => {
       if (--remaining === 0) then();
     };
     for (const piece of pieces) {
       const part = other.slice(start, piece.bytes);
       start += piece.bytes;
-      const [to, from] = inward ? [piece, part] : [part, piece];
-      this.step((done) => copyStep(engine, this.operation, to, from, done), countDown);
+      last = this.step(
+        (done) => copyStep(engine, this.operation, inward ? piece : part, inward ? part : piece, done),
+        countDown,
+      );
     }
+    return pieces.length === 1 ? last : undefined;
   }
 
   /** Ends it without a word to the other rank. */
@@ -142,7 +147,8 @@ abstract class Parcel implements Task, Wait {
 export class Send extends Parcel {
   /** Once the receiver is ready: whether its array can be reached directly. */
   targetIsDirect: boolean | undefined = undefined;
-  /** Its bytes have left before the receiver asked for them. */
+  /** Before the receiver asks for its bytes. */
+  mayLeaveEarly = false;
   wentEarly = false;
 
   constructor(depot: Depot, array: Slice, to: number, tag: number, signal: AbortSignal | undefined) {
@@ -159,10 +165,18 @@ export class Send extends Parcel {
     this.end(failure);
   }
 
+  /** Only steps of its own will read the array, and on a device those can queue behind the work that fills it. */
+  planToLeaveEarly(): void {
+    this.mayLeaveEarly = true;
+    if (this.array.spans.every((span) => span.place)) this.awaits = "submitted";
+  }
+
   /** Fills `to` with the array's bytes from `offset` on, and says whether the send is still to go on. */
   load(offset: number, to: Span, then: (goesOn: boolean) => void): void {
     this.copy(offset, to, false, () => {
-      if (this.operation.failure) this.fail(this.operation.failure, false);
+      const { operation, array } = this;
+      const failure = operation.failure ?? array.engine.scheduler.spread.causeIn(array.spans, operation.serial);
+      if (failure) this.fail(failure, false);
       then(!this.hasEnded);
     });
   }
@@ -186,11 +200,14 @@ export class Receive extends Parcel {
 
   /** Copies `from` into the array at `offset`, and finishes with the last byte. */
   land(offset: number, from: Span, then: () => void): void {
-    this.copy(offset, from, true, () => {
+    const step = this.copy(offset, from, true, () => {
       then();
       this.landed += from.bytes;
       if (this.landed === this.array.byteLength) this.finish();
     });
+    // All that is left is on one stream, so later work on the array can queue behind it.
+    const isAll = step?.queue && !step.retired && from.bytes === this.array.byteLength;
+    if (isAll) this.array.engine.scheduler.conclude(this.operation, step.queue, [step]);
   }
 
   finish(): void {

@@ -43,7 +43,9 @@ export interface Messages {
   chunk: { id: number; slot: number; offset: number; bytes: number };
   taken: { slot: number };
 
-  pull: { id: number; loan: Loan; offset: number };
+  pull: { id: number; loan: Loan; offset: number; prefersPush: boolean };
+  push: { id: number; loan: Loan; offset: number };
+  pushed: { id: number };
   recall: { loan: number };
   /** A block that is `stillInUse` will never come back, and must not be freed. */
   returned: { loan: number; stillInUse?: boolean };

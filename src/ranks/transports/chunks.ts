@@ -65,8 +65,11 @@ export class ChunkTransport implements Transport {
     return true;
   }
 
+  leavesEarly({ array, peer }: Send): boolean {
+    return array.byteLength <= EARLY_BYTES && this.crossingTo(peer).takesEarlyBytes;
+  }
+
   carryEarly(send: Send): boolean {
-    if (send.array.byteLength > EARLY_BYTES || !this.crossingTo(send.peer).takesEarlyBytes) return false;
     const outlet = this.outletTo(send.peer);
     const slot = outlet.early.pop();
     if (slot !== undefined) this.ship(outlet, send, slot, 0, send.array.byteLength);

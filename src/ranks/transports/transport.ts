@@ -10,7 +10,9 @@ export interface Transport {
   suits(send: Send): boolean;
   /** Both ends are ready. */
   carry(send: Send): void;
-  /** Only the sender is. Returns whether the bytes have set out all the same. */
+  /** Whether it would take the bytes out before the receiver is ready. */
+  leavesEarly?(send: Send): boolean;
+  /** Returns whether the bytes have set out, for which there may be no room. */
   carryEarly?(send: Send): boolean;
   /** Every parcel has ended. */
   close?(): void;

@@ -49,17 +49,16 @@ export default {
     }
   },
 
-  async "a large message takes that route"({ gpu, world, plan }) {
+  async "a large message takes that route, in both directions"({ gpu, world, rank }) {
+    if (rank > 1) return;
     const array = world.device.alloc(Uint8Array, 4 * MiB);
-    await array.ready();
     const before = gpu.stats().bytesByRoute;
-    if (world.rank === 0) await world.send(array, 1);
-    if (world.rank !== 1) return;
-    await world.recv(array, 0);
-    const after = gpu.stats().bytesByRoute;
-    const { kind } = await world.route(0);
-    const expected = { thread: [4 * MiB, 0], ipc: [4 * MiB, 0], nccl: [0, 0] }[kind] ?? [0, 4 * MiB];
-    assert.deepEqual([after.local - before.local, after.upload - before.upload], expected, `by ${kind}, ${plan.near}`);
+    for (const sender of [0, 1]) await (rank === sender ? world.send(array, 1 - rank) : world.recv(array, 1 - rank));
+    const moved = ["local", "upload"].map((way) => (gpu.stats().bytesByRoute[way] - before[way]) / array.length);
+    const { kind } = await world.route(1 - rank);
+    const sharesGpu = gpu.devices[0].uuid === gpu.devices[1].uuid;
+    const expected = { thread: [1, 0], ipc: sharesGpu ? [2 - 2 * rank, 0] : [1, 0], nccl: [0, 0] }[kind] ?? [0, 1];
+    assert.deepEqual(moved, expected, `by ${kind}`);
   },
 
   async "any kind of array goes to any kind"({ gpu, world }) {
