@@ -65,7 +65,8 @@ export class Crew implements Poller {
     const collected = this.collect();
     const seated = this.seat();
     if (resumed || seated) this.board.ring();
-    return seated || collected || (!resumed && performance.now() < deadline && this.help());
+    // Resuming counts as movement: a pump that has backed off would otherwise pause again before anyone had worked.
+    return resumed || seated || collected || (performance.now() < deadline && this.help());
   }
 
   /** Stops every job on borrowed memory, within one stride. Jobs on files go on. */
@@ -99,15 +100,17 @@ export class Crew implements Poller {
   private resume(): boolean {
     if (!this.paused) return false;
     this.paused = false;
+    let resumed = false;
     for (let step = 0; step < SEATS; step++) {
       const seat = (this.nextSeat + step) % SEATS;
       const strides = this.withdrawn[seat];
       if (strides === 0) continue;
       this.withdrawn[seat] = 0;
+      resumed = true;
       if (this.seated[seat]?.prepare()) this.board.offer(seat, strides);
       else this.vacate(seat, 0);
     }
-    return true;
+    return resumed;
   }
 
   private collect(): boolean {
