@@ -83,8 +83,8 @@ async function runCommand(t, page, command) {
   const { cwd, run } = projectFor(t, page, "cpu");
   const meanings = { npx: process.execPath, node: process.execPath, gpuferry: join(root, manifest.bin.gpuferry) };
   const words = command.split(/ +/).map((word) => (/^(dist|examples)\//.test(word) ? join(root, word) : word));
-  // The last value of an option counts, and this one spares the test half a minute.
-  if (words[2] === "bench") words.push("--size", "64k");
+  // The last value of an option counts, and these spare the test half a minute.
+  if (words[2] === "bench") words.push("--size", "64k", "--devices", "2");
   const script = words.find((word) => /^[\w-]+\.m?js$/.test(word));
   if (script && !existsSync(join(cwd, script))) writeFileSync(join(cwd, script), ANY_SCRIPT);
   const output = await run(...words.map((word) => meanings[word] ?? word));
