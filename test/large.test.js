@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { scratchFolder } from "./support/files.js";
+import { folderFor } from "./support/program.js";
 import { seededBytes } from "./support/random.js";
 import { noGpu, openFor } from "./support/targets.js";
 
@@ -32,7 +32,7 @@ test("GPU: one transfer of more than 4 GiB is exact on every route", { skip: noG
   const sent = patterned(4 * GiB + 12_345_676);
   const { length } = sent;
   const [first, second] = gpu.devices;
-  const path = join(scratchFolder(t), "large");
+  const path = join(folderFor(t), "large");
 
   const uploaded = await first.upload(sent);
   const local = first.alloc(Uint32Array, length + 1);
@@ -58,7 +58,7 @@ const tooLittleMemory = freemem() < 6 * GiB && "needs 6 GiB of free memory";
 test("CPU: offsets past 2^31 and 2^32 bytes are exact", { skip: tooLittleMemory }, async (t) => {
   const gpu = await openFor(t, { backend: "cpu", devices: 2, isolate: true });
   const huge = gpu.devices[0].alloc(Uint8Array, 4 * GiB + 2 ** 22);
-  const path = join(scratchFolder(t), "sparse");
+  const path = join(folderFor(t), "sparse");
   for (const boundary of [2 ** 31, 2 ** 32]) {
     const sent = seededBytes(1_000_003, boundary);
     const at = (offset) => huge.subarray(boundary + offset, boundary + offset + sent.length);

@@ -14,7 +14,7 @@ export function lazy<T>(make: () => T): () => T {
 export const koffi: () => typeof Koffi = lazy(() => createRequire(import.meta.url)("koffi"));
 
 /** Where a buffer's or view's first byte is. It stays there until the buffer is detached or collected. */
-export function addressOf(memory: ArrayBufferView | ArrayBufferLike): number {
+export function addressOf(memory: ArrayBufferView | ArrayBuffer): number {
   return Number(koffi().address(memory));
 }
 

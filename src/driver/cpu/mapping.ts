@@ -16,6 +16,8 @@ import { refusal } from "./topology.js";
 
 const MFD_CLOEXEC = 1;
 const HUGE_PAGE_BYTES = 2 * MiB;
+const STAGGERS = 16;
+const STAGGER_BYTES = 69 * 256;
 const HANDLE_BYTES = 64;
 const NAME_BYTES = 16;
 const [PID_AT, FD_AT, ORDINAL_AT] = [NAME_BYTES, NAME_BYTES + 4, NAME_BYTES + 8];
@@ -28,6 +30,8 @@ export interface MemoryFile {
 
 export interface Mapping extends Extent {
   readonly file?: MemoryFile;
+  /** Bytes that are mapped before `address`. */
+  readonly lead?: number;
 }
 
 /** What an IPC handle says. */
@@ -42,10 +46,15 @@ function map(bytes: number, flags: number, fd: number): number {
   return address;
 }
 
+let largeMappings = 0;
+
 export function mapPrivate(bytes: number): Mapping {
-  const address = map(bytes, MAP_PRIVATE_ANONYMOUS, -1);
-  if (bytes >= HUGE_PAGE_BYTES) preferHugePages(address, bytes);
-  return { address, bytes };
+  if (bytes < HUGE_PAGE_BYTES) return { address: map(bytes, MAP_PRIVATE_ANONYMOUS, -1), bytes };
+  // Arrays that start alike within a huge page collide in the CPU's caches and store buffer, element for element.
+  const lead = (largeMappings++ % STAGGERS) * STAGGER_BYTES;
+  const start = map(lead + bytes, MAP_PRIVATE_ANONYMOUS, -1);
+  preferHugePages(start, lead + bytes);
+  return { address: start + lead, bytes, lead };
 }
 
 export function mapExportable(bytes: number): Mapping {
@@ -78,8 +87,8 @@ export function mapImport({ pid, fd, name }: Export): Mapping {
   }
 }
 
-export function unmap({ address, bytes, file }: Mapping): void {
-  libc().munmap(address, bytes);
+export function unmap({ address, bytes, file, lead = 0 }: Mapping): void {
+  libc().munmap(address - lead, lead + bytes);
   if (file !== undefined) libc().close(file.fd);
 }
 

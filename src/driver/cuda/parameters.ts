@@ -23,7 +23,7 @@ const launchOptions = lazy(() => {
     addressOf(size.buffer),
     CU.LAUNCH_PARAM_END_AS_INT,
   ]);
-  return { list, address: addressOf(list.buffer) };
+  return { list, address: addressOf(list) };
 });
 
 /** The `extra` argument that gives a launch the first `bytes` of `parameterWords`. */

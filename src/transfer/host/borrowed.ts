@@ -24,7 +24,7 @@ export class BorrowedBlock extends Block {
     // Asking for the buffer first moves a tiny array off the JavaScript heap, to where its address holds.
     this.buffer = view.buffer;
     this.end = view.byteOffset + view.byteLength;
-    this.all = this.span(addressOf(this.buffer) + view.byteOffset, view.byteLength);
+    this.all = this.span(addressOf(view), view.byteLength);
   }
 
   /** Holding a buffer does not hold its memory: transferring or shrinking it frees that at once. */

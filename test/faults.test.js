@@ -1,0 +1,171 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { simulate } from "gpuferry/testing";
+import { openCuda } from "../dist/src/driver/cuda/driver.js";
+import { DriverWrapper } from "../dist/src/inspect/wrapper.js";
+import { openOn } from "../dist/src/runtime/open.js";
+import { settingsFrom } from "../dist/src/runtime/settings.js";
+import { runProgram } from "./support/program.js";
+import { seededBytes } from "./support/random.js";
+import { noGpu, openFor } from "./support/targets.js";
+
+const MiB = 2 ** 20;
+
+async function simulated(t, options) {
+  const gpu = await simulate({ seed: 1, ...options });
+  t.after(() => gpu.close());
+  return gpu;
+}
+
+/** By one copy and by a batch, which use the copy engine and a kernel. */
+async function assertExact(gpu, from, to, length = 50_001) {
+  const data = seededBytes(length, from + 10 * to);
+  const source = await gpu.devices[from].upload(data);
+  const [copied, batched] = [0, 1].map(() => gpu.devices[to].alloc(Uint8Array, length));
+  copied.set(source);
+  gpu.copyAll(...[batched, source].map((array) => [array.subarray(0, 7), array.subarray(7)]));
+  for (const array of [copied, batched]) assert.ok(data.equals(await array.read()));
+  for (const array of [source, copied, batched]) array.dispose();
+}
+
+for (const by of ["copy", "kernel", "both"]) {
+  for (const delivers of ["zeros", "garbage"]) {
+    test(`a peer direction that delivers ${delivers} (by ${by}) is staged, and says why`, async (t) => {
+      const gpu = await simulated(t, { devices: 2, faults: { brokenPeers: [{ from: 0, to: 1, by, delivers }] } });
+      await assertExact(gpu, 0, 1);
+      await assertExact(gpu, 1, 0);
+      const [forth, back] = [await gpu.route(0, 1), await gpu.route(1, 0)];
+      assert.deepEqual([forth.kind, back.kind], ["staged", "peer"]);
+      assert.match(forth.reason, /arrived wrong.*IOMMU/);
+      assert.equal(/copy engine/.test(forth.reason), by !== "kernel");
+    });
+  }
+}
+
+test("a ninth peer is staged", async (t) => {
+  const gpu = await simulated(t, { devices: 10, faults: { maxPeers: 8 } });
+  const kinds = [];
+  for (let to = 0; to < 10; to++) {
+    await assertExact(gpu, 0, to, 100);
+    kinds.push((await gpu.route(0, to)).kind);
+  }
+  assert.deepEqual(kinds, ["local", ...Array(8).fill("peer"), "staged"]);
+});
+
+test("GPU: the peer route, probe included, works between two contexts that reach each other", {
+  skip: noGpu,
+}, async (t) => {
+  // One GPU under two names gives two devices whose memory is within each other's reach.
+  class Twins extends DriverWrapper {
+    gpus = [0, 1].map((ordinal) => ({ ...this.inner.gpus[0], ordinal }));
+    openContext = () => this.inner.openContext(this.inner.gpus[0], true);
+    enablePeer = () => undefined;
+  }
+  const gpu = await openOn(new Twins(await openCuda()), settingsFrom({}));
+  t.after(() => gpu.close());
+  await assertExact(gpu, 0, 1, 9_000_001);
+  await assertExact(gpu, 1, 0);
+  assert.equal((await gpu.route(0, 1)).kind, "peer");
+});
+
+for (const pinnedMemory of [3 * MiB, 100_000]) {
+  test(`with ${pinnedMemory} bytes of pinned memory, transfers finish and a request names the cause`, async (t) => {
+    const gpu = await simulated(t, { devices: 3, peerAccess: false, faults: { pinnedMemory } });
+    await Promise.all([assertExact(gpu, 0, 1, 5_000_001), assertExact(gpu, 2, 0, 4_000_001)]);
+    assert.throws(() => gpu.pinned(Uint8Array, 4 * MiB), {
+      code: "OUT_OF_PINNED_MEMORY",
+      message: /pinned host memory/,
+    });
+    await assertExact(gpu, 1, 2);
+  });
+}
+
+test("when device memory runs out, pending frees finish and the cache goes, before any error", async (t) => {
+  const gpu = await simulated(t, { devices: 1, faults: { deviceMemory: 8 * MiB } });
+  const [device] = gpu.devices;
+  const lastBytes = [];
+  for (let size = 7; size >= 3; size--) {
+    const array = device.alloc(Uint8Array, size * MiB + 1);
+    array.fill(size);
+    lastBytes.push(array.subarray(-1).read());
+    array.dispose();
+  }
+  assert.deepEqual(
+    (await Promise.all(lastBytes)).map(([byte]) => byte),
+    [7, 6, 5, 4, 3],
+  );
+  const kept = device.alloc(Uint8Array, 6 * MiB);
+  assert.throws(() => gpu.shard(Uint8Array, 3 * MiB), {
+    code: "OUT_OF_DEVICE_MEMORY",
+    message: /device 0.*3 MiB.*2 MiB.*free/,
+  });
+  kept.dispose();
+  await assertExact(gpu, 0, 0, 2 * MiB);
+});
+
+test("GPU: running out of device memory leaves the runtime usable", { skip: noGpu }, async (t) => {
+  const gpu = await openFor(t, { backend: "cuda", devices: 1 });
+  const [device] = gpu.devices;
+  const message = /device 0.*asked for.*free/;
+  assert.throws(() => device.alloc(Uint8Array, device.memory().total + 1), { code: "OUT_OF_DEVICE_MEMORY", message });
+  await assertExact(gpu, 0, 0);
+});
+
+test("after an illegal address at any point, all pending work rejects, new calls fail, and close returns", async () => {
+  for (let command = 1; command <= 14; command++) {
+    const gpu = await simulate({
+      devices: 2,
+      seed: command,
+      peerAccess: false,
+      faults: { illegalAddress: { command } },
+    });
+    const [a, b] = gpu.devices.map((device) => device.alloc(Uint8Array, 3 * MiB));
+    const pinned = gpu.pinned(Uint8Array, 3 * MiB);
+    a.write(new Uint8Array(a.length));
+    b.set(a);
+    pinned.set(b);
+    const results = await Promise.allSettled([b.read(), pinned.access(() => {}).then(() => a.read()), gpu.idle()]);
+    assert.ok(results.some(({ status }) => status === "rejected"));
+    for (const { reason } of results) if (reason) assert.equal(reason.code, "DEVICE_LOST");
+    assert.throws(() => a.fill(1), { code: "DEVICE_LOST", message: /restart/ });
+    await gpu.close();
+  }
+});
+
+test("GPU: a kernel's illegal address rejects pending work with that cause, and close returns", {
+  skip: noGpu,
+}, (t) => {
+  const ptx = `.version 7.0 .target sm_50 .address_size 64
+    .visible .entry wild(.param .u64 to) { .reg .u64 %a; mov.u64 %a, 8; st.global.u64 [%a], %a; ret; }`;
+  const source = `
+    import { cudaKernel, open, writes } from "gpuferry";
+    const gpu = await open({ backend: "cuda", devices: 2, peerAccess: false });
+    const [to, other] = gpu.devices.map((device) => device.alloc(Uint8Array, 2 ** 24));
+    gpu.launch(cudaKernel({ to: writes(Uint8Array) }, { name: "wild", binary: ${JSON.stringify(ptx)} }), 1, { to });
+    const report = (error) => console.log(error.code, /illegal/i.test(error.message), /restart/i.test(error.message));
+    await (async () => { other.set(to); await other.read(); })().catch(report);
+    await (async () => other.fill(1))().catch(report);
+    await gpu.close();
+    console.log("closed");`;
+  const { stdout, stderr, status } = runProgram(t, source);
+  assert.deepEqual([stdout, status], [`${"DEVICE_LOST true true\n".repeat(2)}closed\n`, 0], stderr);
+});
+
+test("a lent view that was transferred away never reaches freed or reused memory", async (t) => {
+  const gpu = await simulated(t, { devices: 1 });
+  const pinned = gpu.pinned(Uint8Array, 4096);
+  let reader;
+  const lent = pinned.access((view) => {
+    reader = new ReadableStream({ type: "bytes", start: (controller) => controller.enqueue(view) }).getReader();
+  });
+  pinned.dispose();
+  const next = gpu.pinned(Uint8Array, 4096);
+  await lent;
+  const later = gpu.pinned(Uint8Array, 4096);
+  const { value: alias } = await reader.read();
+  await gpu.idle();
+  alias.fill(1);
+  assert.deepEqual([await next.read(), await later.read()], [new Uint8Array(4096), new Uint8Array(4096)]);
+  await gpu.close();
+  assert.equal(alias.fill(2)[4095], 2);
+});

@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+import { runProgram } from "./support/program.js";
+import { seededBytes } from "./support/random.js";
+import { openFor, targets } from "./support/targets.js";
+
+const MiB = 2 ** 20;
+
+for (const { name, options, skip } of targets) {
+  describe(name, { skip }, () => {
+    test("a loop that never awaits keeps its queue and its staging memory bounded", async (t) => {
+      const gpu = await openFor(t, { ...options, stagingBytes: MiB });
+      const [a, b] = gpu.devices.map((device) => device.alloc(Uint32Array, 1));
+      const results = new Uint32Array(8000);
+      let mostPending = 0;
+      for (let turn = 0; turn < results.length; turn++) {
+        a.write(Uint32Array.of(turn));
+        b.set(a);
+        b.read(results.subarray(turn, turn + 1));
+        mostPending = Math.max(mostPending, gpu.stats().pending);
+      }
+      const data = seededBytes(20 * MiB);
+      assert.ok(data.equals(await (await gpu.scatter(data)).read()));
+      await gpu.idle();
+      assert.deepEqual(
+        results,
+        results.map((_, turn) => turn),
+      );
+      assert.ok(mostPending < 8200, `${mostPending} operations were pending`);
+      assert.ok(gpu.stats().stagingBytes <= MiB);
+    });
+
+    test("views that do not overlap need no wait, nor does a chain of small work", async (t) => {
+      const gpu = await openFor(t, options);
+      const [array, pinned] = [gpu.devices[0].alloc(Uint8Array, 4 * MiB), gpu.pinned(Uint8Array, 4 * MiB)];
+      const waitsFor = async (work) => {
+        await gpu.idle();
+        const before = gpu.stats().waits;
+        work();
+        await gpu.idle();
+        return gpu.stats().waits - before;
+      };
+      const inAndOut = (split) => () => {
+        array.subarray(0, 2 * MiB).set(pinned.subarray(0, 2 * MiB));
+        pinned.subarray(2 * MiB, split + 2 * MiB).set(array.subarray(split, 2 * split));
+      };
+      assert.equal(await waitsFor(inAndOut(2 * MiB)), 0);
+      assert.equal(await waitsFor(inAndOut(2 * MiB - 1)), 1);
+      const [first, second] = [array.subarray(0, 100), array.subarray(100, 200)];
+      const chain = () => {
+        first.fill(1);
+        second.set(first);
+        pinned.subarray(0, 100).set(second);
+      };
+      assert.equal(await waitsFor(chain), 0);
+    });
+
+    test("stats count bytes by route", async (t) => {
+      const gpu = await openFor(t, options);
+      const [a, b, twin] = [0, 1, 0].map((index) => gpu.devices[index].alloc(Uint8Array, 1000));
+      await a.write(new Uint8Array(1000));
+      twin.subarray(0, 10).set(a.subarray(0, 10));
+      b.subarray(0, 200).set(a.subarray(0, 200));
+      await Promise.all([b.subarray(0, 3).read(), gpu.pinned(Uint8Array, 40).read()]);
+      const expected = { local: 10, peer: 0, staged: 0, upload: 1000, download: 3, host: 40 };
+      expected[(await gpu.route(0, 1)).kind] += 200;
+      assert.deepEqual(gpu.stats().bytesByRoute, expected);
+      assert.equal(gpu.stats().liveBytes, 3040);
+    });
+  });
+}
+
+test("a loop of awaited calls lets timers run", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu" });
+  const array = gpu.devices[0].alloc(Uint8Array, 8);
+  let fired = false;
+  setTimeout(() => {
+    fired = true;
+  }, 1);
+  for (let turn = 0; turn < 1e6 && !fired; turn++) await array.read();
+  assert.ok(fired);
+});
+
+test("the garbage collector frees arrays and recordings, but not what a view or a recording still uses", (t) => {
+  const source = `
+    import { setTimeout as sleep } from "node:timers/promises";
+    import { open } from "gpuferry";
+    const gpu = await open();
+    const alloc = (bytes) => gpu.devices[0].alloc(Uint8Array, bytes);
+    const record = (array) => gpu.record(() => array.fill(1));
+    const kept = (() => { alloc(1000); record(alloc(2000)); return [alloc(30).subarray(1), record(alloc(4))]; })();
+    await gpu.idle();
+    for (let round = 0; round < 100 && gpu.stats().liveBytes > 34; round++) await sleep(1, gc());
+    kept[1].replay();
+    console.log(gpu.stats().liveBytes, (await kept[0].read()).length);`;
+  const { stdout, stderr } = runProgram(t, source, { NODE_OPTIONS: "--expose-gc" });
+  assert.equal(stdout, "34 29\n", stderr);
+});
