@@ -153,6 +153,9 @@ test("disposed memory is reused at once, and a view's dispose leaves its array a
   const first = gpu.devices[0].alloc(Uint8Array, 5000);
   const [view, { pointer }] = [first.subarray(1), first];
   first.subarray(2).dispose();
+  const sharded = gpu.shard(Uint8Array, 4);
+  sharded.parts[0].dispose();
+  assert.equal(await gpu.reduce(sharded, "sum"), 0);
   first.fill(7);
   const before = first.read();
   first[Symbol.dispose]();

@@ -84,7 +84,7 @@ for (const { name, options, skip } of targets) {
 
     test("an array that is transferred or shrunk in mid-transfer fails the call, and nothing else", async (t) => {
       const gpu = await openFor(t, { ...options, copyThreads: 3 });
-      const data = seededBytes(2 ** 27);
+      const data = seededBytes(2 ** 26);
       const array = await gpu.devices[0].upload(data);
       const pinned = gpu.pinned(Uint8Array, data.length);
       const spoilers = [(buffer) => structuredClone(buffer, { transfer: [buffer] }), (buffer) => buffer.resize(4096)];
@@ -136,4 +136,42 @@ test("a program that forgets close finishes its work and exits, and does not end
   const bad = runProgram(t, `${start} array.write(${JSON.stringify(MISSING)});`);
   assert.equal(bad.status, 1);
   assert.match(bad.stderr, /gpuferry-input/);
+});
+
+test("a failure stays out of memory that is reused, and of bytes that it never reached", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu" });
+  const [bad, good] = [0, 0].map((index) => gpu.devices[index].alloc(Uint8Array, 1000));
+  bad.write(MISSING);
+  good.fill(2);
+  await assert.rejects(gpu.reduce(bad, "sum"), failed);
+  assert.equal(await gpu.reduce(good, "sum"), 2000);
+
+  const [half, copy] = [0, 1].map(() => gpu.pinned(Uint8Array, 4));
+  half.subarray(2).write(MISSING);
+  copy.set(half);
+  assert.deepEqual(await copy.subarray(0, 2).read(), new Uint8Array(2));
+  await assert.rejects(copy.read(), failed);
+});
+
+test("after an abort, the caller's array and an array that was never lent are as good as before", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu" });
+  const [source, target] = [0, 1].map((index) => gpu.devices[index].alloc(Uint8Array, 2 ** 20));
+  const pinned = gpu.pinned(Uint8Array, 4);
+  const buffer = new Uint8Array(source.length);
+  const controller = new AbortController();
+  const { signal } = controller;
+  const calls = [source.read(buffer, { signal }), pinned.access(assert.fail, { signal })];
+  controller.abort();
+  for (const call of calls) await assert.rejects(call, { code: "ABORTED" });
+  await target.write(buffer.fill(7));
+  assert.deepEqual([await target.read(), await pinned.read()], [buffer, new Uint8Array(4)]);
+});
+
+test("a rejection does not hide another failure in the same array from idle", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu", devices: 2 });
+  const array = gpu.shard(Uint8Array, 8);
+  array.parts[0].write(MISSING);
+  array.parts[1].write({ path: "/nonexistent/second" });
+  await assert.rejects(array.read(), failed);
+  await assert.rejects(gpu.idle(), { message: /second/ });
 });

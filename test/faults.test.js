@@ -169,3 +169,34 @@ test("a lent view that was transferred away never reaches freed or reused memory
   await gpu.close();
   assert.equal(alias.fill(2)[4095], 2);
 });
+
+test("rings and caches give scarce pinned memory up to whatever needs it", async (t) => {
+  const gpu = await simulated(t, { devices: 1, faults: { pinnedMemory: 8 * MiB } });
+  const array = gpu.devices[0].alloc(Uint8Array, 24 * MiB);
+  array.write(new Uint8Array(array.length).fill(1));
+  assert.equal(await gpu.reduce(array.subarray(-9), "sum"), 9);
+  gpu.pinned(Uint8Array, 8 * MiB - 2 ** 19).dispose();
+  await gpu.idle();
+  await assertExact(gpu, 0, 0, 3 * MiB);
+});
+
+test("a stream by hand is not let onto a peer path that failed its probe", async (t) => {
+  const gpu = await simulated(t, { devices: 2, faults: { brokenPeers: [{ from: 0, to: 1 }] } });
+  const [from, to] = [await gpu.devices[0].upload(Uint8Array.of(5)), gpu.devices[1].alloc(Uint8Array, 1)];
+  assert.equal((await gpu.route(0, 1)).kind, "staged");
+  gpu.manual({ reads: [from], writes: [to] }, ({ stream }) => stream(0).copy(to, from));
+  assert.deepEqual(await to.read(), Uint8Array.of(5));
+});
+
+test("arrays that a program forgot are collected before memory runs out", async (t) => {
+  const gpu = await simulated(t, { devices: 1, faults: { deviceMemory: 16 * MiB } });
+  const lastByte = (value) => {
+    const array = gpu.devices[0].alloc(Uint8Array, 4 * MiB);
+    array.fill(value);
+    return array.subarray(-1).read();
+  };
+  for (let round = 0; round < 12; round++) {
+    assert.deepEqual(await lastByte(round), Uint8Array.of(round));
+    await new Promise(setImmediate);
+  }
+});

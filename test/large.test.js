@@ -38,8 +38,10 @@ test("GPU: one transfer of more than 4 GiB is exact on every route", { skip: noG
   const local = first.alloc(Uint32Array, length + 1);
   local.subarray(0, length).set(uploaded);
   local.subarray(1).set(local.subarray(0, length));
+  uploaded.fill(0);
   const staged = second.alloc(Uint32Array, length);
-  staged.set(local.subarray(1));
+  gpu.record(() => uploaded.set(local.subarray(1))).replay();
+  staged.set(uploaded);
   const pinned = gpu.pinned(Uint32Array, length);
   pinned.set(staged);
   const sharded = gpu.shard(Uint32Array, length, { sizes: [3, length - 3] });

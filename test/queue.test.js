@@ -70,15 +70,25 @@ for (const { name, options, skip } of targets) {
   });
 }
 
-test("a loop of awaited calls lets timers run", async (t) => {
+test("a loop of awaited calls lets timers run, even if each is over at once", async (t) => {
   const gpu = await openFor(t, { backend: "cpu" });
-  const array = gpu.devices[0].alloc(Uint8Array, 8);
-  let fired = false;
-  setTimeout(() => {
-    fired = true;
-  }, 1);
-  for (let turn = 0; turn < 1e6 && !fired; turn++) await array.read();
-  assert.ok(fired);
+  const [array, pinned] = [gpu.devices[0].alloc(Uint8Array, 8), gpu.pinned(Uint8Array, 8)];
+  for (const call of [() => array.read(), () => array.ready(), () => pinned.read(), () => gpu.idle()]) {
+    let fired = false;
+    setTimeout(() => {
+      fired = true;
+    }, 1);
+    for (let turn = 0; turn < 1e6 && !fired; turn++) await call();
+    assert.ok(fired, String(call));
+  }
+});
+
+test("a loop that never awaits does not keep JavaScript arrays without end", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu" });
+  const array = gpu.pinned(Uint8Array, 64 * MiB);
+  const data = new Uint8Array(array.length);
+  for (let turn = 0; turn < 70; turn++) array.write(data);
+  assert.ok(gpu.stats().pending <= 66);
 });
 
 test("the garbage collector frees arrays and recordings, but not what a view or a recording still uses", (t) => {

@@ -65,6 +65,19 @@ for (const { name, options, skip } of targets) {
       ]);
     });
 
+    test("a miss in a replay spares a fill that has nothing to do with it", async (t) => {
+      const gpu = await openFor(t, options);
+      const [at, to, apart] = [0, 0, 0].map((index) => gpu.devices[index].alloc(Int32Array, 4));
+      at.fill(9);
+      const recording = gpu.record(() => {
+        gpu.launch(lookUp, 4, { at, to });
+        apart.fill(3);
+      });
+      recording.replay();
+      await assert.rejects(to.read(), { code: "OUT_OF_BOUNDS" });
+      assert.deepEqual(await apart.read(), new Int32Array(4).fill(3));
+    });
+
     test("a failed input of a replay spoils only what is computed from it", async (t) => {
       const gpu = await openFor(t, options);
       const [bad, near, far, apart] = [0, 1, 2, 0].map((index) => gpu.devices[index].alloc(Int32Array, 4));

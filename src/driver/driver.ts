@@ -52,6 +52,8 @@ export interface Driver {
   freeBytes(context: Context): number;
   /** Lets `context` reach the memory of `peer`. Returns the reason if refused; access that is already on is fine. */
   enablePeer(context: Context, peer: Context): string | undefined;
+  /** Copies between the two then pass through the host, inside the driver. */
+  disablePeer(context: Context, peer: Context): void;
 
   /** Holds arbitrary bytes, is aligned to 256, and throws "OUT_OF_DEVICE_MEMORY". Only `exportable` memory can leave. */
   allocate(context: Context, bytes: number, exportable: boolean): number;
@@ -94,6 +96,6 @@ export interface Driver {
   createGraph(nodes: readonly GraphNode[]): Graph;
   destroyGraph(graph: Graph): void;
 
-  /** The last call. */
+  /** The last call. Contexts that are still open, and their memory, are left to the end of the process. */
   close(): void;
 }

@@ -29,6 +29,10 @@ export class DriverWrapper implements Driver {
     return this.inner.enablePeer(context, peer);
   }
 
+  disablePeer(context: Context, peer: Context): void {
+    this.inner.disablePeer(context, peer);
+  }
+
   allocate(context: Context, bytes: number, exportable: boolean): number {
     return this.inner.allocate(context, bytes, exportable);
   }

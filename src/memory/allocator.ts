@@ -26,6 +26,8 @@ const HOST_CACHE_LIMIT = Math.min(4 * GiB, totalmem() / 16);
 export class Allocator {
   /** Set once there are other ranks, which copy straight from large blocks. */
   exportsLargeBlocks = false;
+  /** Gives back pinned memory that is only kept in case. */
+  trimStaging: () => void = () => {};
   private readonly deviceCaches: BlockCache[];
   private readonly pinnedCache = new BlockCache(HOST_CACHE_LIMIT);
   private readonly writeCombinedCache = new BlockCache(HOST_CACHE_LIMIT);
@@ -38,6 +40,7 @@ export class Allocator {
     private readonly driver: Driver,
     private readonly places: Places,
     private readonly work: PendingWork,
+    private readonly disposeOfForgotten: () => void,
   ) {
     const limitOn = (place: Place): number => (driver.backend === "cpu" ? HOST_CACHE_LIMIT : place.gpu.totalBytes / 4);
     this.deviceCaches = places.all.map((place) => new BlockCache(limitOn(place)));
@@ -69,8 +72,26 @@ export class Allocator {
   }
 
   /** Pinned memory for the runtime's own use. It never waits, so it may be called while work is being driven. */
-  reservePinned(bytes: number, writeCombined: boolean): Block {
+  reservePinned(bytes: number, writeCombined: boolean, isForStaging: boolean = false): Block {
+    try {
+      return this.adopt(this.newPinnedBlock(bytes, writeCombined));
+    } catch (error) {
+      if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
+    }
+    // A block with no work left on it is freed on the spot.
+    this.empty([this.pinnedCache, this.writeCombinedCache]);
+    if (!isForStaging) this.trimStaging();
     return this.adopt(this.newPinnedBlock(bytes, writeCombined));
+  }
+
+  /** Of device memory, or of pinned memory where there is no `place`. No earlier work can hold it up. */
+  fresh(place: Place | undefined, bytes: number): Block {
+    const size = sizeClass(bytes);
+    const block = this.insist(() =>
+      place ? this.newDeviceBlock(place, size, false) : this.newPinnedBlock(size, false),
+    );
+    this.blocks.set(block, place ? this.deviceCaches[place.index] : this.pinnedCache);
+    return block;
   }
 
   /** Takes charge of a block made elsewhere: its `free` runs after `release`, or at the end. */
@@ -81,7 +102,9 @@ export class Allocator {
 
   /** The block that holds a device address, if it is one of ours. */
   blockAt(address: number): Block | undefined {
-    return [...this.blocks.keys()].find((block) => block.address <= address && address < block.address + block.bytes);
+    for (const block of this.blocks.keys())
+      if (block.address <= address && address < block.address + block.bytes) return block;
+    return undefined;
   }
 
   /** Gives a block up, in program order: work already queued on it goes ahead. */
@@ -121,6 +144,10 @@ export class Allocator {
     if (cache.bytes > cache.limit) for (const evicted of cache.shrinkTo(cache.limit)) this.freeAfterUse(evicted);
   }
 
+  private empty(caches: readonly BlockCache[]): void {
+    for (const cache of caches) for (const block of cache.shrinkTo(0)) this.freeAfterUse(block);
+  }
+
   private freeAfterUse(block: Block): void {
     this.bytesAwaitingFree += block.bytes;
     this.work.afterUse(block, () => this.freeWhenUnclaimed(block));
@@ -154,8 +181,10 @@ export class Allocator {
     } catch (error) {
       if (!hasCode(error, "OUT_OF_DEVICE_MEMORY") && !hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
     }
+    this.disposeOfForgotten();
     this.work.drive(() => false);
-    for (const cache of this.caches) for (const block of cache.shrinkTo(0)) this.freeAfterUse(block);
+    this.trimStaging();
+    this.empty(this.caches);
     this.work.drive(() => this.bytesAwaitingFree === 0);
     return make(true);
   }

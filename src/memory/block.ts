@@ -1,4 +1,5 @@
 import type { Context, Region, RegionOwner } from "../driver/command.js";
+import type { Life } from "./damage.js";
 import { History, type Range, type Segment } from "./history.js";
 import type { Place } from "./place.js";
 
@@ -22,6 +23,7 @@ export interface BlockSource {
   readonly writeCombined?: boolean;
   /** Given where several blocks stand for the same bytes. */
   readonly history?: History;
+  readonly life?: Life;
   readonly free?: () => void;
 }
 
@@ -35,6 +37,8 @@ export class Block {
   readonly context: Context | undefined;
   readonly writeCombined: boolean;
   readonly history: History;
+  /** Of the scars that are made through it, if they do not last. */
+  readonly life: Life | undefined;
   readonly free: (() => void) | undefined;
   /** Its history may have watches. It is set before the spans of the watched array are made. */
   watched = false;
@@ -54,6 +58,7 @@ export class Block {
     this.context = source.context;
     this.writeCombined = source.writeCombined ?? false;
     this.history = source.history ?? new History();
+    this.life = source.life;
     this.free = source.free;
   }
 

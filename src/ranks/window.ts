@@ -149,7 +149,7 @@ export class Window implements RankWindow<ArrayView> {
     meeting.onFailed = (failure) => this.#reported.add(failure);
     if (meeting.failure) this.#reported.add(meeting.failure);
     const onReady = ({ serial }: { serial: number }): void => {
-      const fresh = spans.flatMap((span) => scarsOn(span, serial)).find(({ cause }) => !this.#reported.has(cause));
+      const fresh = spans.flatMap((span) => [...scarsOn(span, serial)]).find(({ cause }) => !this.#reported.has(cause));
       if (fresh) meeting.fail(fresh.cause);
       else meeting.arrive();
     };

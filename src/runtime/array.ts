@@ -19,6 +19,8 @@ import type { Device, FerryArray, PinnedArray, Shape, ShareToken, WaitOptions } 
 /** Every array and view, of whatever kind. */
 export class ArrayView<T extends DType = DType> extends Slice<T> implements PinnedArray<T> {
   private ownsStorage = false;
+  /** Every caller of `parts` gets the same objects, so none of them can give one up. */
+  private isPart = false;
   private knownParts: readonly FerryArray<T>[] | undefined = undefined;
 
   /** The array that stands for all of a storage, and whose `dispose` ends it. */
@@ -127,7 +129,7 @@ export class ArrayView<T extends DType = DType> extends Slice<T> implements Pinn
 
   dispose(): void {
     if (this.ownsStorage) this.storage.lease.dispose();
-    else this.dropped = true;
+    else if (!this.isPart) this.dropped = true;
   }
 
   [Symbol.dispose](): void {
@@ -170,7 +172,9 @@ export class ArrayView<T extends DType = DType> extends Slice<T> implements Pinn
       const [begin, end] = [offsetOf(firstRow), offsetOf(firstRow + rows)];
       const inRows = ownRowBytes === 0 || (begin % ownRowBytes === 0 && end % ownRowBytes === 0);
       const shape = inRows ? [ownRowBytes ? (end - begin) / ownRowBytes : rows, ...rowShape] : [(end - begin) / size];
-      return this.derive(this.dtype, shape, this.byteOffset + begin, place);
+      const part = this.derive(this.dtype, shape, this.byteOffset + begin, place);
+      part.isPart = true;
+      return part;
     });
   }
 }

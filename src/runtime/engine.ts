@@ -14,6 +14,7 @@ import { Outside } from "../transfer/outside.js";
 import { Transfers } from "../transfer/transfers.js";
 import { checkSynchronous, invalid } from "./arguments.js";
 import { callSite } from "./call-site.js";
+import { disposeOfForgotten } from "./collector.js";
 import { MissRecords } from "./miss-records.js";
 import type { Recorder } from "./recorder.js";
 import type { Settings } from "./settings.js";
@@ -55,7 +56,7 @@ export class Engine {
   ) {
     this.places = new Places(driver, gpus, settings.isolate);
     this.scheduler = new Scheduler(driver);
-    this.allocator = new Allocator(driver, this.places, this.scheduler);
+    this.allocator = new Allocator(driver, this.places, this.scheduler, disposeOfForgotten);
     this.transfers = new Transfers(this.scheduler, this.allocator, this.places, settings);
     this.outside = new Outside(this.transfers, settings.check);
     this.missRecords = new MissRecords(this.allocator);

@@ -34,6 +34,8 @@ export function lend<T extends DType, Result>(
     }
   };
   const start = (operation: Operation): void => {
+    // A callback that never ran has changed nothing.
+    if (operation.failure) operation.effect = "none";
     try {
       if (!operation.failure) borrow(operation);
     } finally {

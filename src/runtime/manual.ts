@@ -11,13 +11,14 @@ import type { Lane } from "../schedule/lane.js";
 import { type Operation, taskOperation } from "../schedule/operation.js";
 import { outcomeOf } from "../schedule/outcome.js";
 import { nap } from "../schedule/pump.js";
-import { copyCommand, copyManyCommand } from "../transfer/commands.js";
+import { copyCommands } from "../transfer/commands.js";
 import { checkFunction, checkList, checkOptions, invalid } from "./arguments.js";
 import type { Engine } from "./engine.js";
 import { checkCall } from "./launch/call.js";
 import { wholeReach } from "./launch/reach.js";
 import { Share } from "./launch/share.js";
 import { checkAlike, type Slice, sliceOf } from "./slice.js";
+import type { Storage } from "./storage.js";
 import type {
   ArrayUse,
   Device,
@@ -33,6 +34,7 @@ import type {
 interface Spans extends Footprint {
   readonly reads: readonly Span[];
   readonly writes: readonly Span[];
+  readonly storages: ReadonlySet<Storage>;
 }
 
 export function manual<Result>(
@@ -60,9 +62,13 @@ export function manual<Result>(
 
 function spansOf(engine: Engine, arrays: ArrayUse | undefined, call: string): Spans {
   const { reads = [], writes = [] } = checkOptions(arrays, call, ["reads", "writes"]);
-  const join = (list: readonly FerryArray[], name: string): Span[] =>
-    joinSpans(checkList(list, name).flatMap((array) => sliceOf(engine, array, `Each of ${name}`).spans));
-  return { reads: join(reads, "reads"), writes: join(writes, "writes") };
+  const storages = new Set<Storage>();
+  const join = (list: readonly FerryArray[], name: string): Span[] => {
+    const slices = checkList(list, name).map((array) => sliceOf(engine, array, `Each of ${name}`));
+    for (const { storage } of slices) storages.add(storage);
+    return joinSpans(slices.flatMap((slice) => slice.spans));
+  };
+  return { reads: join(reads, "reads"), writes: join(writes, "writes"), storages };
 }
 
 /** What the streams of one callback share. */
@@ -105,6 +111,7 @@ class ManualBlock {
   /** Work on an array that the block did not declare would be outside program order. */
   checkDeclared(array: Slice, writing: boolean): Span | undefined {
     if (array.spans.length > 1) throw invalid(`A stream cannot take the sharded array (${array}). Use its parts.`);
+    if (!this.declared.storages.has(array.storage)) array.checkUndisposed();
     const [span] = array.spans;
     const covers = (declared: Span): boolean => declared.contains(span);
     if (!span || this.declared.writes.some(covers) || (!writing && this.declared.reads.some(covers))) return span;
@@ -134,9 +141,7 @@ class HandStream implements ManualStream {
     const [to, from] = [block.checkDeclared(target, true), block.checkDeclared(source, false)];
     if (!to || !from) return;
     if (to.overlaps(from)) throw invalid(`A stream cannot copy (${source}) over itself. Use set, outside manual.`);
-    // The driver would do a copy between two host buffers on this thread, at once.
-    const command = to.place || from.place ? copyCommand(to, from) : copyManyCommand([to], [from]);
-    streams.enqueue(this.#lane, command, engine.noteOf("copy"));
+    for (const command of copyCommands(to, from)) streams.enqueue(this.#lane, command, engine.noteOf("copy"));
   }
 
   launch<S extends Signature>(

@@ -2,7 +2,9 @@ import type { DType } from "../base/dtype.js";
 import { FerryError } from "../base/errors.js";
 import { clamp, roundUp } from "../base/numbers.js";
 import { KiB, MiB, show } from "../base/text.js";
+import { NO_SPANS } from "../memory/block.js";
 import type { Place } from "../memory/place.js";
+import { Operation } from "../schedule/operation.js";
 import { deviceArray, outlineOf } from "./allocate.js";
 import { checkList, invalid } from "./arguments.js";
 import type { ArrayView } from "./array.js";
@@ -142,8 +144,14 @@ export function withScratch<Result>(engine: Engine, queue: (scratch: Scratch) =>
   try {
     return queue((place, type, length) => {
       const outline = outlineOf(engine, type, length, { label: "scratch" });
-      made.push(deviceArray(engine, place ?? engine.places.handy, outline, {}));
-      return made[made.length - 1];
+      const array = deviceArray(engine, place ?? engine.places.handy, outline, {});
+      made.push(array);
+      // A kernel's writes would keep any damage that the memory's last user left.
+      const renewal = new Operation(NO_SPANS, array.spans, "replaces");
+      renewal.lane = engine.scheduler.lanes.of(array.place as Place, "compute");
+      renewal.movable = true;
+      engine.scheduler.addLive(renewal);
+      return array;
     });
   } finally {
     for (const array of made) array.dispose();

@@ -129,7 +129,7 @@ export class Ferry implements Api.Runtime {
   }
 
   close(options?: Api.WaitOptions): Promise<void> {
-    return abortable(this.#engine.close(), options?.signal);
+    return abortable(this.#engine.close(), options?.signal instanceof AbortSignal ? options.signal : undefined);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -58,7 +58,8 @@ export class Slice<T extends DType = DType> {
   }
 
   overlaps(other: Slice): boolean {
-    return this.spans.some((span) => other.spans.some((theirs) => span.overlaps(theirs)));
+    for (const span of this.spans) for (const theirs of other.spans) if (span.overlaps(theirs)) return true;
+    return false;
   }
 
   toString(): string {
@@ -68,7 +69,11 @@ export class Slice<T extends DType = DType> {
 
   /** The callback of `manual` runs late, but in program order it comes before any `dispose` that follows the call. */
   checkLive(): void {
-    if (!(this.dropped || this.lease.disposed) || this.engine.callback === "manual") return;
+    if ((this.dropped || this.lease.disposed) && this.engine.callback !== "manual") this.checkUndisposed();
+  }
+
+  checkUndisposed(): void {
+    if (!this.dropped && !this.lease.disposed) return;
     throw new FerryError("DISPOSED", `The array (${this}) has been disposed. Dispose of it after its last use.`);
   }
 }

@@ -1,6 +1,7 @@
 import type { Span } from "../memory/block.js";
 import type { Watch } from "../memory/history.js";
 import type { Place } from "../memory/place.js";
+import { stopWatching, watchOwner } from "./collector.js";
 
 /**
  * Rows that one device owns and another mirrors in its halo. It is stale once its source has been written. Between
@@ -54,12 +55,10 @@ export class Lease {
   dispose(): void {
     if (this.disposed) return;
     this.disposed = true;
-    collected.unregister(this);
+    stopWatching(this);
     this.drop();
   }
 }
-
-const collected = new FinalizationRegistry<Lease>((lease) => lease.dispose());
 
 /** The memory behind an array and all its views. */
 export class Storage {
@@ -73,6 +72,6 @@ export class Storage {
     readonly layout: Layout | undefined = undefined,
   ) {
     this.byteLength = spans.reduce((total, span) => total + span.bytes, 0);
-    collected.register(this, lease, lease);
+    watchOwner(this, lease, this.byteLength);
   }
 }

@@ -11,7 +11,7 @@ export function graphNodes(operations: readonly Operation[], times: number): Gra
   for (let round = 0; round < times; round++) {
     for (const { reads, writes, command, lane } of operations) {
       const needed = shadow.access(reads, writes);
-      const implied = new Set(needed.flatMap((index) => nodes[index].after));
+      const implied = new Set(needed.length > 1 ? needed.flatMap((index) => nodes[index].after) : []);
       nodes.push({
         context: (lane as Lane).stream.context,
         command: command as GraphNode["command"],

@@ -2,6 +2,7 @@ import type { FerryError } from "../base/errors.js";
 import type { Command } from "../driver/command.js";
 import type { Note } from "../driver/driver.js";
 import type { Span } from "../memory/block.js";
+import type { Life } from "../memory/damage.js";
 import type { Accessor } from "../memory/history.js";
 import type { Lane } from "./lane.js";
 
@@ -68,6 +69,10 @@ export class Operation implements Accessor, Flow {
   waitingForRetirement: Operation[] | undefined = undefined;
 
   failure: FerryError | undefined = undefined;
+  /** Of the scars that its call leaves on a JavaScript array or a file. */
+  life: Life | undefined = undefined;
+  /** JavaScript memory that it keeps alive. */
+  weight = 0;
   verdict: Verdict | undefined = undefined;
   onRetire: ((operation: Operation) => void) | undefined = undefined;
   note: Note | undefined = undefined;
@@ -75,7 +80,7 @@ export class Operation implements Accessor, Flow {
   constructor(
     public reads: readonly Span[],
     public writes: readonly Span[],
-    readonly effect: Effect,
+    public effect: Effect,
   ) {}
 }
 

@@ -58,7 +58,9 @@ export class Waiter<T> {
   }
 
   resolve(value: T): void {
-    if (this.settle()) this.fulfil(value);
+    if (!this.settle()) return;
+    if (this.scheduler.pump.isOverdue) setImmediate(this.fulfil, value);
+    else this.fulfil(value);
   }
 
   reject(failure: FerryError): void {
@@ -68,7 +70,8 @@ export class Waiter<T> {
     promise.onHeard = () => scheduler.failures.markSeen(failure);
     if (promise.heard) promise.onHeard();
     else Promise.prototype.then.call(promise, undefined, () => {});
-    this.refuse(failure);
+    if (scheduler.pump.isOverdue) setImmediate(this.refuse, failure);
+    else this.refuse(failure);
   }
 
   private settle(): boolean {
@@ -91,6 +94,7 @@ export function outcomeOf<T>(
   if (signal) {
     waiter.abortOn(signal, (failure) => {
       for (const operation of operations) if (!operation.retired) operation.failure ??= failure;
+      endScars(scheduler, operations);
     });
   }
   let remaining = 1;
@@ -101,10 +105,11 @@ export function outcomeOf<T>(
       waiter.resolve(result());
       return;
     }
-    // One rejection speaks for the whole call, however many of its pieces failed.
-    for (const other of operations) {
-      if (other.failure && other.failure !== failure) scheduler.failures.markSeen(other.failure);
+    // One rejection speaks for all the pieces of the call that failed alike.
+    for (const { failure: other } of operations) {
+      if (other && other !== failure && other.message === failure.message) scheduler.failures.markSeen(other);
     }
+    endScars(scheduler, operations);
     waiter.reject(failure);
   };
   for (const operation of operations) {
@@ -114,6 +119,16 @@ export function outcomeOf<T>(
   }
   countDown();
   return waiter.promise;
+}
+
+/** Just before the caller hears of a failure, its JavaScript array or file becomes its own to mend. */
+function endScars(scheduler: Scheduler, operations: readonly Operation[]): void {
+  const life = operations.find((operation) => operation.life)?.life;
+  if (!life) return;
+  queueMicrotask(() => {
+    life.lastSerial = Math.min(life.lastSerial, scheduler.serial);
+    scheduler.afterAll(() => life.damage?.forget(life));
+  });
 }
 
 /** Settles once the work queued on the spans so far has retired, and rejects if it has left them damaged. */

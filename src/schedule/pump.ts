@@ -39,6 +39,7 @@ export class Pump {
   private turnBegan = 0;
   private lastMoved = 0;
   private callerWoken = false;
+  private slicing = false;
 
   /** `core` is always polled while `isActive`. */
   constructor(private readonly core: Poller & { readonly isActive: boolean }) {}
@@ -69,6 +70,11 @@ export class Pump {
     resolved.then(this.onMicrotask);
   }
 
+  /** A call that is over at once must not let a loop of awaits keep the event loop from its turn either. */
+  get isOverdue(): boolean {
+    return !this.slicing && this.immediate !== undefined && performance.now() > this.turnBegan + SLICE_MS;
+  }
+
   noteCallerWoken(): void {
     this.callerWoken = true;
   }
@@ -76,13 +82,16 @@ export class Pump {
   /** Polls without yielding, until `done` or until only another rank could help. */
   drive(done: () => boolean): void {
     let lastMoved = performance.now();
-    while (!done()) {
-      const now = performance.now();
-      if (this.pollAll(now + SLICE_MS)) lastMoved = now;
-      else if (!this.core.isActive && this.pollers.every((poller) => poller.external)) break;
-      else if (now - lastMoved > PATIENCE_MS) nap();
+    try {
+      while (!done()) {
+        const now = performance.now();
+        if (this.pollAll(now + SLICE_MS)) lastMoved = now;
+        else if (!this.core.isActive && this.pollers.every((poller) => poller.external)) break;
+        else if (now - lastMoved > PATIENCE_MS) nap();
+      }
+    } finally {
+      this.pause();
     }
-    this.pause();
   }
 
   pause(): void {
@@ -123,14 +132,19 @@ export class Pump {
     let now = performance.now();
     let spinUntil = now - this.lastMoved < PATIENCE_MS ? now + SPIN_MS : now;
     this.callerWoken = false;
-    while (now < deadline && this.isActive) {
-      const moved = this.pollAll(deadline);
-      now = performance.now();
-      if (moved) this.lastMoved = now;
-      if (moved || (now - this.lastMoved < PATIENCE_MS && this.pollers.some(isUrgent))) spinUntil = now + SPIN_MS;
-      if (now >= spinUntil || this.callerWoken) break;
+    this.slicing = true;
+    try {
+      while (now < deadline && this.isActive) {
+        const moved = this.pollAll(deadline);
+        now = performance.now();
+        if (moved) this.lastMoved = now;
+        if (moved || (now - this.lastMoved < PATIENCE_MS && this.pollers.some(isUrgent))) spinUntil = now + SPIN_MS;
+        if (now >= spinUntil || this.callerWoken) break;
+      }
+    } finally {
+      this.slicing = false;
+      this.pause();
     }
-    this.pause();
   }
 
   private pollAll(deadline: number): boolean {

@@ -1,5 +1,7 @@
+import { totalmem } from "node:os";
 import { asFerryError, type FerryError } from "../base/errors.js";
 import { Fifo } from "../base/fifo.js";
+import { GiB } from "../base/text.js";
 import type { Driver, Note } from "../driver/driver.js";
 import type { PendingWork } from "../memory/allocator.js";
 import { type Block, NO_SPANS, type Span } from "../memory/block.js";
@@ -12,6 +14,9 @@ import { Spread } from "./spread.js";
 
 /** Past this many unfinished operations, a call first drives earlier ones forward. */
 const QUEUE_LIMIT = 8192;
+/** The same goes for the JavaScript memory that they keep alive, though a few calls of any size always fit. */
+const WEIGHT_LIMIT = Math.min(4 * GiB, totalmem() / 8);
+const MOST_WEIGHT = Math.floor(WEIGHT_LIMIT / 8);
 /** A loop that never awaits still retires work this often, while it is young and cheap to collect. */
 const CALLS_PER_SWEEP = 256;
 /** Whoever waits for one brief operation may have to wait for this many. */
@@ -29,13 +34,7 @@ export class Scheduler implements PendingWork {
   readonly lanes: Lanes;
   readonly pump = new Pump(this);
   readonly failures = new Failures();
-  readonly spread = new Spread((damage, life) => {
-    // The promise that reports it settles after this, so only calls made before its news arrived are affected.
-    queueMicrotask(() => {
-      life.lastSerial = this.serial;
-      this.afterAll(() => damage.forget(life));
-    });
-  });
+  readonly spread = new Spread();
   /** The call being queued, for the checker and the tracer. */
   note: Note | undefined = undefined;
   draft: Draft | undefined = undefined;
@@ -51,6 +50,7 @@ export class Scheduler implements PendingWork {
   private readonly externalTasks = new Set<Operation>();
   private barriers: { readonly serial: number; remaining: number; readonly run: () => void }[] = [];
   private calls = 0;
+  private weight = 0;
 
   constructor(readonly driver: Driver) {
     this.lanes = new Lanes(driver);
@@ -102,6 +102,14 @@ export class Scheduler implements PendingWork {
   makeRoom(): void {
     if (++this.calls % CALLS_PER_SWEEP === 0) this.sweep();
     if (this.pending >= QUEUE_LIMIT) this.drive(() => this.pending < QUEUE_LIMIT - CALLS_PER_SWEEP);
+    if (this.weight > WEIGHT_LIMIT) this.drive(() => this.weight <= WEIGHT_LIMIT);
+  }
+
+  /** Counts JavaScript memory against the queue's limit until the operation retires. */
+  weigh(operation: Operation | undefined, bytes: number): void {
+    if (!operation || operation.retired) return;
+    operation.weight = Math.min(bytes, MOST_WEIGHT);
+    this.weight += operation.weight;
   }
 
   drive(done: () => boolean): void {
@@ -179,7 +187,7 @@ export class Scheduler implements PendingWork {
 
   private start(operation: Operation, task: Task): void {
     operation.task = undefined;
-    if (task.awaits === "done" && operation.effect !== "none") {
+    if (task.awaits === "done" && operation.effect !== "none" && operation.effect !== "copies") {
       operation.failure ??= this.spread.causeIn(operation.reads, operation.serial);
     }
     try {
@@ -268,6 +276,7 @@ export class Scheduler implements PendingWork {
     onRetire?.(operation);
     if (parent) return;
     this.pending--;
+    this.weight -= operation.weight;
     if (this.barriers.length > 0) this.passBarriers(operation.serial);
   }
 

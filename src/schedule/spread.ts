@@ -11,9 +11,6 @@ export class Spread {
   /** Until something fails, there is nothing to look up. */
   active = false;
 
-  /** `expire` ends a scar on a JavaScript buffer or a file, which its owner can mend without our knowing. */
-  constructor(private readonly expire: (damage: Damage, life: Scar["life"]) => void) {}
-
   causeIn(spans: readonly Span[], serial: number): FerryError | undefined {
     if (!this.active) return undefined;
     for (const span of spans) {
@@ -33,7 +30,7 @@ export class Spread {
     writes.forEach((target, index) => {
       if (effect !== "changes") target.history.damage?.clear(target.offset, target.end);
       if (effect === "copies" && !own) this.copyScars(target, reads[index], serial);
-      else if (cause) this.mark(target, cause, serial);
+      else if (cause) this.mark(target, cause);
     });
     return cause;
   }
@@ -44,29 +41,29 @@ export class Spread {
     for (let round = 0; round < Math.min(times, parts.length + 1); round++) {
       let harmed = false;
       for (const part of parts) {
-        const found = this.apply(part, serial, own);
+        // Only one miss is reported, so any kernel may have missed, but no copy or fill.
+        const isBlameless = own?.code === "OUT_OF_BOUNDS" && part.effect !== "changes";
+        const found = this.apply(part, serial, isBlameless ? undefined : own);
         cause ??= found;
         harmed ||= found !== undefined;
       }
-      if (!harmed || own) break;
+      if (!harmed) break;
     }
     return cause;
   }
 
   private copyScars(target: Span, source: Span, serial: number): void {
-    for (const { begin, end, cause } of scarsOn(source, serial)) {
-      this.mark(target.slice(begin - source.offset, end - begin), cause, serial);
+    for (const { begin, end, cause } of [...scarsOn(source, serial)]) {
+      this.mark(target.slice(begin - source.offset, end - begin), cause);
     }
   }
 
-  private mark({ block, offset, end }: Span, cause: FerryError, serial: number): void {
-    const life = { lastSerial: Infinity };
-    block.history.damage ??= new Damage();
-    block.history.damage.mark({ begin: offset, end, cause, life }, serial);
-    if (block.kind === "borrowed" || block.kind === "file") this.expire(block.history.damage, life);
+  private mark({ block, history, offset, end }: Span, cause: FerryError): void {
+    history.damage ??= new Damage();
+    history.damage.mark({ begin: offset, end, cause, life: block.life });
   }
 }
 
-export function scarsOn(span: Span, serial: number): Scar[] {
+export function scarsOn(span: Span, serial: number): Iterable<Scar> {
   return span.history.damage?.within(span.offset, span.end, serial) ?? [];
 }

@@ -26,7 +26,6 @@ export function keepStep(steps: Operation[], step: Operation): Operation {
 export interface ChannelShape {
   /** The CPU takes part in every chunk, so it is no use queuing more than the ring holds. */
   readonly hostDriven: boolean;
-  readonly writeCombined: boolean;
   readonly ringBytes: number;
   /** `sent` counts from when the channel was last idle; `backlog` is all that it has yet to send. */
   chunkBytes(sent: number, backlog: number): number;

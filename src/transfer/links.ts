@@ -32,10 +32,15 @@ export class Links {
     if (!this.peerAccess) return { kind: "staged", reason: "peer access is turned off by the peerAccess setting" };
     if (this.places.isolated) return { kind: "staged", reason: "the devices are isolated, each in its own context" };
     if (from.gpu === to.gpu) return { kind: "local", reason: "the two logical devices share one GPU and its context" };
-    const problem =
-      this.scheduler.driver.enablePeer(from.context, to.context) ??
-      probePeerWrites(this.scheduler, this.allocator, from, to);
-    if (problem) return { kind: "staged", reason: problem };
+    const { driver } = this.scheduler;
+    const refusal = driver.enablePeer(from.context, to.context);
+    if (refusal) return { kind: "staged", reason: refusal };
+    const problem = probePeerWrites(this.scheduler, this.allocator, from, to);
+    if (problem) {
+      // Left on, it would spoil the copies of streams by hand and of other libraries.
+      driver.disablePeer(from.context, to.context);
+      return { kind: "staged", reason: problem };
+    }
     return { kind: "peer", reason: "peer access is on, and test bytes arrived intact by copy engine and by kernel" };
   }
 }

@@ -27,6 +27,8 @@ export class Outside {
     const guard = this.check && !untouched && all.bytes > 0 && new BorrowGuard(this.transfers, all);
     const earlyCheck = guard && direction === "out" ? [guard.checkAfter(spans)] : [];
     const pieces = this.copyAlong(direction, spans, all);
+    if (pieces.length > 0) pieces[0].life = all.block.life;
+    this.transfers.scheduler.weigh(pieces.at(-1), all.bytes);
     return guard && direction === "in" ? [...pieces, guard.checkAfter(spans)] : earlyCheck.concat(pieces);
   }
 
@@ -38,8 +40,9 @@ export class Outside {
     const known = this.files.enter(name);
     const { path, history } = known;
     const begin = offset ?? 0;
-    const file = new FileBlock(name, path, mode, begin + bytes, mode === "replace" ? new History() : history);
-    const whole = new FileBlock(name, path, mode, 0, history).span();
+    const life = { lastSerial: Infinity };
+    const file = new FileBlock(name, path, mode, begin + bytes, mode === "replace" ? new History() : history, life);
+    const whole = new FileBlock(name, path, mode, 0, history, life).span();
     const range = file.span(begin, bytes);
     // Whether a range exists can depend on a write to another one.
     if (mode === "read" && known.patched && bytes > 0) scheduler.add(new Operation([whole], [range], "none"));
@@ -47,15 +50,19 @@ export class Outside {
     const pieces = this.copyAlong(direction, spans, range);
 
     const start = (operation: Operation): void => {
-      queueMicrotask(() => this.files.leave(known));
       operation.failure ??= pieces.find((piece) => piece.failure)?.failure;
-      this.finishFile(operation, file, bytes);
+      this.finishFile(operation, file, bytes, () => {
+        scheduler.conclude(operation);
+        // Calls that are made before the caller hears of this one must still find its scars.
+        queueMicrotask(() => this.files.leave(known));
+      });
     };
     // A call with no bytes has only its last operation to keep its place.
     const touchesAll = mode === "replace" || bytes === 0;
     const reads = mode === "read" && touchesAll ? [whole] : NO_SPANS;
     const writes = mode !== "read" && touchesAll ? [whole] : NO_SPANS;
     const last = taskOperation({ reads, writes, effect: "replaces" }, { awaits: "done", start });
+    last.life = life;
     for (const piece of pieces) last.after.push(piece);
     return [...pieces, scheduler.add(last)];
   }
@@ -69,7 +76,7 @@ export class Outside {
     });
   }
 
-  private finishFile(operation: Operation, file: FileBlock, bytes: number): void {
+  private finishFile(operation: Operation, file: FileBlock, bytes: number, conclude: () => void): void {
     const { scheduler, crew } = this.transfers;
     try {
       if (!operation.failure) file.open();
@@ -79,7 +86,7 @@ export class Outside {
     }
     const { temporary } = file;
     if (temporary === undefined) {
-      scheduler.conclude(operation);
+      conclude();
       return;
     }
     const [to, from] = [file.path, temporary].map((path) => Buffer.from(`${path}\0`));
@@ -94,7 +101,7 @@ export class Outside {
       finish: (result) => {
         if (result !== 0) scheduler.fail(operation, file.explain(result));
         if (operation.failure) file.discard();
-        scheduler.conclude(operation);
+        conclude();
       },
     };
     if (bytes <= BRIEF_BYTES) crew.runNow(rename);

@@ -29,9 +29,9 @@ export function probePeerWrites(
     return block.span(0, 2 * SAMPLE_BYTES);
   };
   try {
-    const host = hold(allocator.pinned(2 * SAMPLE_BYTES, false));
-    const source = hold(allocator.device(from, 2 * SAMPLE_BYTES));
-    const target = hold(allocator.device(to, 2 * SAMPLE_BYTES));
+    const host = hold(allocator.fresh(undefined, 2 * SAMPLE_BYTES));
+    const source = hold(allocator.fresh(from, 2 * SAMPLE_BYTES));
+    const target = hold(allocator.fresh(to, 2 * SAMPLE_BYTES));
     return sendSample(scheduler, { host, source, target }, from, to);
   } catch (error) {
     if (!hasCode(error, "OUT_OF_DEVICE_MEMORY") && !hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;

@@ -6,6 +6,7 @@ import type { Block, Span } from "../memory/block.js";
 
 const LARGEST_SLAB = 4 * MiB;
 export const SMALLEST_SLAB = 64 * KiB;
+const RESERVE_BYTES = 128 * KiB;
 /** Pinning blocks the thread. After this much of it, the event loop gets twice a slice before there is more. */
 const PINNING_MS = 1;
 const REST_MS = 4;
@@ -17,6 +18,9 @@ export class Staging {
   private readonly idle: Block[] = [];
   private slabBytes: number;
   private shared = 0;
+  private sharers = 0;
+  /** Pinned before any slab and given up on demand, so that busy rings never take the last of a scarce supply. */
+  private reserve: Block | undefined = undefined;
   private pinnedMs = 0;
   private restUntil = 0;
 
@@ -25,19 +29,15 @@ export class Staging {
     private limit: number,
   ) {
     this.slabBytes = clamp(floorToPowerOfTwo(limit / 4), SMALLEST_SLAB, LARGEST_SLAB);
+    allocator.trimStaging = () => this.trim();
   }
 
   /** A slab for one ring alone. "later" means that there may be one soon, and "never" that the limit is reached. */
-  lend(writeCombined: boolean, urgent: boolean): Block | "later" | "never" {
-    const index = this.idle.findLastIndex((slab) => slab.writeCombined === writeCombined);
-    if (index >= 0) return this.idle.splice(index, 1)[0];
-    // The CPU reads write-combined memory too slowly to make do with it, so half of the limit is kept from it.
-    const room = writeCombined ? this.limit / 2 - this.writeCombinedBytes : Infinity;
-    if (Math.min(room, this.limit - this.bytes) < this.slabBytes) {
-      return writeCombined ? this.lend(false, urgent) : "never";
-    }
+  lend(urgent: boolean): Block | "later" | "never" {
+    if (this.idle.length > 0) return this.idle.pop() as Block;
+    if (this.limit - this.bytes < this.slabBytes) return "never";
     if (!urgent && performance.now() < this.restUntil) return "later";
-    return this.pin(writeCombined) ?? this.lend(writeCombined, urgent);
+    return this.pin() ?? this.lend(urgent);
   }
 
   takeBack(slab: Block): void {
@@ -46,20 +46,32 @@ export class Staging {
 
   /** For a ring that got none. Two rings can share a slab, since its history orders their chunks. */
   share(): Block {
-    const plain = this.slabs.filter((slab) => !slab.writeCombined);
-    const choices = plain.length > 0 ? plain : this.slabs;
-    return choices[this.shared++ % choices.length];
+    this.sharers++;
+    return this.slabs[this.shared++ % this.slabs.length];
   }
 
-  private get writeCombinedBytes(): number {
-    return this.slabs.reduce((total, slab) => total + (slab.writeCombined ? slab.bytes : 0), 0);
+  stopSharing(): void {
+    this.sharers--;
+  }
+
+  private trim(): void {
+    if (this.reserve) this.allocator.release(this.reserve);
+    this.reserve = undefined;
+    if (this.sharers > 0) return;
+    for (const slab of this.idle.splice(0)) {
+      this.slabs.splice(this.slabs.indexOf(slab), 1);
+      this.bytes -= slab.bytes;
+      this.allocator.release(slab);
+    }
   }
 
   /** Where the system refuses, lowers the limit or the slab size and returns nothing. */
-  private pin(writeCombined: boolean): Block | undefined {
+  private pin(): Block | undefined {
     const began = performance.now();
     try {
-      const slab = this.allocator.reservePinned(this.slabBytes, writeCombined);
+      if (this.bytes === 0 && this.slabBytes > RESERVE_BYTES)
+        this.reserve ??= this.allocator.reservePinned(RESERVE_BYTES, false, true);
+      const slab = this.allocator.reservePinned(this.slabBytes, false, true);
       this.slabs.push(slab);
       this.bytes += slab.bytes;
       this.pace(began);
@@ -68,6 +80,7 @@ export class Staging {
       if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
       if (this.bytes > 0) this.limit = this.bytes;
       else if (this.slabBytes > SMALLEST_SLAB) this.slabBytes /= 2;
+      else if (this.reserve) this.trim();
       else throw error;
       return undefined;
     }
@@ -92,10 +105,7 @@ export class Ring {
   private current = -1;
   private offset = 0;
 
-  constructor(
-    private readonly staging: Staging,
-    private readonly writeCombined: boolean,
-  ) {}
+  constructor(private readonly staging: Staging) {}
 
   /** The most that one slot can hold. */
   get slotLimit(): number {
@@ -105,7 +115,7 @@ export class Ring {
   /** Adds a slab, and moves on to it. An empty ring always gets one. */
   grow(): "grown" | "later" | "never" {
     const isEmpty = this.slabs.length === 0;
-    const slab = this.sharing ? "never" : this.staging.lend(this.writeCombined, isEmpty);
+    const slab = this.sharing ? "never" : this.staging.lend(isEmpty);
     if (typeof slab === "string" && !isEmpty) return slab;
     this.sharing = typeof slab === "string";
     this.slabs.splice(++this.current, 0, typeof slab === "string" ? this.staging.share() : slab);
@@ -125,7 +135,8 @@ export class Ring {
   }
 
   release(): void {
-    if (!this.sharing) for (const slab of this.slabs) this.staging.takeBack(slab);
+    if (this.sharing) this.staging.stopSharing();
+    else for (const slab of this.slabs) this.staging.takeBack(slab);
     this.slabs = [];
     this.sharing = false;
     this.bytes = 0;

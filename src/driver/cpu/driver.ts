@@ -65,6 +65,10 @@ class CpuDriver implements Driver {
     return this.topology.enablePeer(this.usable(context), this.usable(peer));
   }
 
+  disablePeer(context: CpuContext, peer: CpuContext): void {
+    this.usable(context).peers.delete(peer);
+  }
+
   allocate(context: CpuContext, bytes: number, exportable: boolean): number {
     return this.memory.allocate(this.usable(context), bytes, exportable).address;
   }
@@ -193,7 +197,6 @@ class CpuDriver implements Driver {
   close(): void {
     this.closed = true;
     this.engine.abandonWork();
-    this.memory.releaseAll();
   }
 
   private usable(context: Context): CpuContext {

@@ -133,14 +133,6 @@ export class Memory {
     if (allocation.origin !== "registered") unmap(allocation.mapping);
   }
 
-  /** As with CUDA, what another thread may be using outlives the driver, if its context was left open. */
-  releaseAll(): void {
-    for (const allocation of this.known.entries.toReversed()) {
-      const isLeftOpen = allocation.mapping.file !== undefined && (allocation.context as CpuContext).openings > 0;
-      if (!isLeftOpen) this.release(allocation);
-    }
-  }
-
   private findAdopted(region: Region, context: CpuContext): Allocation | undefined {
     let unreachable: Allocation | undefined;
     for (const allocation of this.adopted) {

@@ -51,7 +51,11 @@ export class Planner {
         `The CUDA kernel ${command.image.entry} needs a GPU. CPU devices run only kernels made by kernel().`,
       );
     }
-    const damage = this.brokenPeers.length === 0 ? NO_DAMAGE : this.damageTo(command, allocations, context.gpu.ordinal);
+    const isStagedByDriver = peer !== undefined && !reader.peers.has(writer);
+    const damage =
+      this.brokenPeers.length === 0 || isStagedByDriver
+        ? NO_DAMAGE
+        : this.damageTo(command, allocations, context.gpu.ordinal);
     return { command, allocations, damage };
   }
 

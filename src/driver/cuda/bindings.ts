@@ -75,6 +75,7 @@ export const FUNCTIONS = {
   cuCtxDestroy_v2: ["pointer"],
   cuCtxPopCurrent_v2: ["pointer *"],
   cuCtxSetCurrent: ["pointer"],
+  cuCtxDisablePeerAccess: ["pointer"],
   cuCtxEnablePeerAccess: ["pointer", "uint"],
 
   cuMemGetInfo_v2: ["size_t *", "size_t *"],

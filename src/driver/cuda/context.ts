@@ -60,6 +60,11 @@ export class CudaContext implements Context {
     return `the driver refused peer access with ${describeStatus(status)}`;
   }
 
+  disablePeer(peer: CudaContext): void {
+    this.enter();
+    throwIfFatal(cu().cuCtxDisablePeerAccess(peer.handle), "cuCtxDisablePeerAccess");
+  }
+
   close(): void {
     this.enterToRelease();
     this.modules.unload();

@@ -9,25 +9,16 @@ import { CudaEvent, CudaStream } from "./stream.js";
 /** Throws "NO_GPU" where there is no NVIDIA driver or no visible GPU, and "DRIVER" where the driver is unusable. */
 export async function openCuda(): Promise<Driver> {
   const version = await startDriver();
-  const contexts = new Set<CudaContext>();
-
-  function closeContext(context: CudaContext): void {
-    if (contexts.delete(context)) context.close();
-  }
-
   return {
     backend: "cuda",
     version: versionName(version),
     gpus: listGpus(),
 
-    openContext(gpu, primary) {
-      const context = new CudaContext(gpu, primary, version);
-      contexts.add(context);
-      return context;
-    },
-    closeContext,
+    openContext: (gpu, primary) => new CudaContext(gpu, primary, version),
+    closeContext: (context: CudaContext) => context.close(),
     freeBytes: memory.freeBytes,
     enablePeer: (context: CudaContext, peer: CudaContext) => context.enablePeer(peer),
+    disablePeer: (context: CudaContext, peer: CudaContext) => context.disablePeer(peer),
 
     allocate: memory.allocate,
     free: memory.free,
@@ -59,8 +50,6 @@ export async function openCuda(): Promise<Driver> {
     createGraph: (nodes) => new CudaGraph(nodes),
     destroyGraph: (graph: CudaGraph) => graph.destroy(),
 
-    close() {
-      for (const context of contexts) closeContext(context);
-    },
+    close() {},
   };
 }

@@ -106,7 +106,7 @@ function checkApart(program: Program, values: readonly (Slice | number)[], posit
   const { name, kind } = program.parameters[position];
   for (let index = 0; index < position; index++) {
     const other = values[index];
-    if (typeof other === "number" || !overlap(array, other)) continue;
+    if (typeof other === "number" || !array.overlaps(other)) continue;
     const otherParameter = program.parameters[index];
     if (kind === "reads" && otherParameter.kind === "reads") continue;
     throw invalid(
@@ -115,11 +115,6 @@ function checkApart(program: Program, values: readonly (Slice | number)[], posit
     );
   }
   return array;
-}
-
-function overlap(left: Slice, right: Slice): boolean {
-  for (const span of left.spans) for (const other of right.spans) if (span.overlaps(other)) return true;
-  return false;
 }
 
 function mismatch({ name, parameters }: Program, problem: string): FerryError {

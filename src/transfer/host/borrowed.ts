@@ -20,7 +20,7 @@ export class BorrowedBlock extends Block {
     history: History,
     readonly untouched: boolean,
   ) {
-    super({ kind: "borrowed", bytes: Number.MAX_SAFE_INTEGER, history });
+    super({ kind: "borrowed", bytes: Number.MAX_SAFE_INTEGER, history, life: { lastSerial: Infinity } });
     // Asking for the buffer first moves a tiny array off the JavaScript heap, to where its address holds.
     this.buffer = view.buffer;
     this.end = view.byteOffset + view.byteLength;

@@ -4,6 +4,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { asFerryError, FerryError } from "../../base/errors.js";
 import { describeErrno } from "../../base/libc.js";
 import { Block } from "../../memory/block.js";
+import type { Life } from "../../memory/damage.js";
 import { History } from "../../memory/history.js";
 import { END_OF_FILE } from "./job.js";
 
@@ -25,8 +26,9 @@ export class FileBlock extends Block {
     readonly mode: FileMode,
     private readonly end: number,
     history: History,
+    life?: Life,
   ) {
-    super({ kind: "file", bytes: Number.MAX_SAFE_INTEGER, history });
+    super({ kind: "file", bytes: Number.MAX_SAFE_INTEGER, history, life });
   }
 
   open(): number {

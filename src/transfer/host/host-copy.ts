@@ -68,13 +68,12 @@ export class HostCopy implements Errand {
   }
 }
 
-const STRIDE = Number(process.env.T_STRIDE ?? 256) * KiB;
 function strideFor(to: Span, from: Span): number {
   // The CPU reads write-combined memory about a hundred times slower, and a stride must not outlast a slice.
   if (from.block.writeCombined) return 16 * KiB;
   // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
   if (isUntouched(to) || to.block.kind === "file") return 2 * MiB;
-  return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, STRIDE);
+  return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, 256 * KiB);
 }
 
 function isUntouched({ block }: Span): boolean {

@@ -1,9 +1,10 @@
-import { GiB, MiB } from "../../base/text.js";
+import { MiB } from "../../base/text.js";
 import type { Span } from "../../memory/block.js";
 import { type Operation, taskOperation } from "../../schedule/operation.js";
-import { BRIEF_BYTES, copyManyCommand, sizedOperation } from "../commands.js";
+import { BRIEF_BYTES } from "../commands.js";
 import { HostCopy } from "../host/host-copy.js";
-import type { Carrier, Route } from "../route.js";
+import { type Carrier, isOutside, type Route } from "../route.js";
+import { recordCopy } from "./direct.js";
 
 const CHUNK_BYTES = 8 * MiB;
 const MOST_CHUNKS_POSTED = 4;
@@ -13,7 +14,9 @@ export const onHost: Route = {
   connects: (_, to, from) => !to.place && !from.place,
 
   queue(carrier, to, from) {
-    if (carrier.scheduler.draft) return recordAsKernel(carrier, to, from);
+    const { scheduler, places } = carrier;
+    // A graph has no place for the CPU, but a kernel reaches both ends.
+    if (scheduler.draft) return recordCopy(carrier, scheduler.lanes.of(places.handy, "local"), to, from);
     const start = (operation: Operation): void => postChunks(carrier, operation, to, from);
     return carrier.scheduler.add(
       taskOperation({ reads: [from], writes: [to], effect: "copies" }, { awaits: "done", start }),
@@ -22,6 +25,8 @@ export const onHost: Route = {
 };
 
 function postChunks({ scheduler, crew }: Carrier, operation: Operation, to: Span, from: Span): void {
+  // The caller's array or file is better left as it was than given bytes that are known to be wrong.
+  if (isOutside(to)) operation.failure ??= scheduler.spread.causeIn([from], operation.serial);
   const whole = new HostCopy(scheduler, operation, to, from, () => scheduler.conclude(operation));
   if (to.bytes <= (from.block.writeCombined ? whole.stride : BRIEF_BYTES)) {
     crew.runNow(whole);
@@ -41,16 +46,4 @@ function postChunks({ scheduler, crew }: Carrier, operation: Operation, to: Span
     topUp();
   };
   topUp();
-}
-
-/** A graph has no place for the CPU, but a kernel reaches both ends. */
-function recordAsKernel({ scheduler, places }: Carrier, to: Span, from: Span): Operation {
-  const lane = scheduler.lanes.of(places.handy, "local");
-  let last: Operation | undefined;
-  for (let offset = 0; offset < to.bytes; offset += GiB) {
-    const bytes = Math.min(GiB, to.bytes - offset);
-    const command = copyManyCommand([to.slice(offset, bytes)], [from.slice(offset, bytes)]);
-    last = scheduler.add(sizedOperation(command, "copies", lane, bytes));
-  }
-  return last as Operation;
 }

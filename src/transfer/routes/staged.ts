@@ -14,17 +14,14 @@ import { type ChannelShape, keepStep, type Shipment } from "../channel.js";
 import { BRIEF_BYTES, copyCommand, copyManyCommand } from "../commands.js";
 import type { Carrier, Route } from "../route.js";
 
-const tune = (name: string, usual: number): number => Number(process.env[name] ?? usual);
-const CHUNK_BYTES = tune("S_CHUNK", 4096) * KiB;
-const LEAST = tune("S_LEAST", 512) * KiB;
-const RING_BYTES = tune("S_RING", 16) * MiB;
+const CHUNK_BYTES = 4 * MiB;
+const RING_BYTES = 16 * MiB;
 
 /** Only one direction is busy during the first chunk and the last, so those are small. */
 const SHAPE: ChannelShape = {
   hostDriven: false,
-  writeCombined: tune("S_WC", 0) === 1,
   ringBytes: RING_BYTES,
-  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent, backlog) / 2), LEAST, CHUNK_BYTES),
+  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent, backlog) / 2), 512 * KiB, CHUNK_BYTES),
 };
 
 /** Each copy of a batch starts on this boundary in its slot, where kernels move it fastest. */

@@ -1,5 +1,5 @@
 import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
-import { KiB, MiB } from "../../base/text.js";
+import { MiB } from "../../base/text.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import type { Lane } from "../../schedule/lane.js";
@@ -9,26 +9,22 @@ import { BRIEF_BYTES, copyCommand } from "../commands.js";
 import { HostCopy } from "../host/host-copy.js";
 import { type Carrier, isOutside, type Route } from "../route.js";
 
-const tune = (name: string, usual: number): number => Number(process.env[name] ?? usual);
-const LEAST = tune("T_LEAST", 1024) * KiB;
-const MOST = tune("T_MOST", 4096) * KiB;
-const RAMP = tune("T_RAMP", 2);
-const TAPER = tune("T_TAPER", 3);
-
-/** Chunks start small so that the link is soon busy, and end small so that the threads finish together. */
+/**
+ * Chunks start small so that the link is soon busy, and end small so that little is left when the threads are done.
+ * The ring is deep because devices read slowly what is still in the caches of the cores that wrote it.
+ */
 const BULK: ChannelShape = {
   hostDriven: true,
-  writeCombined: false,
-  ringBytes: tune("T_RING", 48) * MiB,
-  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent / RAMP, backlog / TAPER)), LEAST, MOST),
+  ringBytes: 48 * MiB,
+  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent / 2, backlog / 3)), MiB, 4 * MiB),
 };
 
-const AHEAD = tune("T_AHEAD", 1) === 1;
+/** Transfers that wait for the device are stages of a pipeline, whose rings all compete for the CPU's cache. */
+export const PIPELINED: ChannelShape = { ...BULK, ringBytes: 16 * MiB };
 
 /** Small transfers have a ring of their own, so that none waits behind a large one. */
 const BRIEF: ChannelShape = {
   hostDriven: true,
-  writeCombined: false,
   ringBytes: 4 * MiB,
   chunkBytes: () => BRIEF_BYTES,
 };
@@ -40,7 +36,7 @@ export const throughRing: Route = {
 };
 
 class HostShipment implements Task, Shipment {
-  readonly awaits = AHEAD ? "submitted" : "done";
+  readonly awaits = "submitted";
   readonly bytes: number;
   /** Takes a ticket behind the device's last chunk, so that the device array is free before the host has finished. */
   private readonly onDevice: Operation;
@@ -74,13 +70,11 @@ class HostShipment implements Task, Shipment {
   start(): void {
     const { carrier, lane, onDevice } = this;
     const { lanes } = carrier.scheduler;
-    if (this.isBrief) {
-      this.lane = lanes.nearest(onDevice, lane);
-    } else if (!allRetired(onDevice.after)) {
-      // It must not keep the usual ring and stream from transfers that are ready.
-      this.lane = lanes.of(lane.place, this.isUpload ? "in, waiting" : "out, waiting");
-    }
-    carrier.channel(this.isBrief ? BRIEF : BULK, this.lane.id).send(this);
+    const mustWait = !this.isBrief && !allRetired(onDevice.after);
+    if (this.isBrief) this.lane = lanes.nearest(onDevice, lane);
+    // It must not keep the usual ring and stream from transfers that are ready.
+    if (mustWait) this.lane = lanes.of(lane.place, this.isUpload ? "in, waiting" : "out, waiting");
+    carrier.channel(this.isBrief ? BRIEF : mustWait ? PIPELINED : BULK, this.lane.id).send(this);
   }
 
   move(slot: Span, offset: number): Operation {
