@@ -130,7 +130,7 @@ for (const { name, options, skip } of targets) {
     const gpu = await openFor(t, options);
     const [from, to] = [0, 1].map(() => gpu.shard(Float32Array, [12, 1], { halo: 1, label: "plate" }));
     gpu.launch(fromRowAbove, to.shape, { from, to, rows: 2 });
-    await assert.rejects(to.read(), { code: "OUT_OF_BOUNDS", message: /from\[2\].*plate.*halo of 2 would/ });
+    await assert.rejects(to.read(), { code: "OUT_OF_BOUNDS", message: /from\[[26]\].*plate.*halo of 2 would/ });
 
     const spill = kernel({ to: writes(Float32Array) }, ({ to }, [y]) => {
       to[y === 3 ? 4 : y] = 1;

@@ -69,7 +69,7 @@ export class Engine {
   /** Starts a call that only queues work, and so can be recorded. */
   enter(call: string): void {
     if (this.closed || this.callback || this.scheduler.lost) this.refuse(call);
-    if (!this.recorder) this.scheduler.makeRoom();
+    if (!this.recorder) this.scheduler.beginCall();
     if (this.driver.inspector) this.scheduler.note = this.noteOf(call);
   }
 

@@ -13,21 +13,29 @@ function throwUnseen(): void {
   }
 }
 
+/** A call of the user's. However many of its pieces fail, hearing of one is hearing of all. */
+export interface Origin {
+  seen: boolean;
+}
+
 /** The failures that no call has reported yet. */
 export class Failures {
-  private readonly unseen = new Set<FerryError>();
-  private readonly seen = new WeakSet<FerryError>();
+  private readonly origins = new WeakMap<FerryError, Origin>();
+  private readonly unseen = new Map<Origin, FerryError>();
 
-  add(failure: FerryError): void {
-    if (this.seen.has(failure) || this.unseen.size >= MOST_KEPT) return;
-    this.unseen.add(failure);
+  /** A failure that is met again, further downstream, keeps its first origin. */
+  add(failure: FerryError, call?: Origin): void {
+    const origin = this.originOf(failure, call);
+    if (origin.seen || this.unseen.has(origin) || this.unseen.size >= MOST_KEPT) return;
+    this.unseen.set(origin, failure);
     if (unreported.size === 0) process.on("beforeExit", throwUnseen);
     unreported.add(this);
   }
 
   markSeen(failure: FerryError): void {
-    this.seen.add(failure);
-    this.unseen.delete(failure);
+    const origin = this.originOf(failure, undefined);
+    origin.seen = true;
+    this.unseen.delete(origin);
     if (this.unseen.size === 0 && unreported.delete(this) && unreported.size === 0) {
       process.off("beforeExit", throwUnseen);
     }
@@ -35,8 +43,14 @@ export class Failures {
 
   /** Returns the first, and counts them all as seen. */
   takeUnseen(): FerryError | undefined {
-    const [first] = this.unseen;
-    for (const failure of this.unseen) this.markSeen(failure);
+    const [first] = this.unseen.values();
+    for (const failure of this.unseen.values()) this.markSeen(failure);
     return first;
+  }
+
+  private originOf(failure: FerryError, call: Origin | undefined): Origin {
+    const origin = this.origins.get(failure) ?? call ?? { seen: false };
+    this.origins.set(failure, origin);
+    return origin;
   }
 }

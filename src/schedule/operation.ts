@@ -4,6 +4,7 @@ import type { Note } from "../driver/driver.js";
 import type { Span } from "../memory/block.js";
 import type { Life } from "../memory/damage.js";
 import type { Accessor } from "../memory/history.js";
+import type { Origin } from "./failures.js";
 import type { Lane } from "./lane.js";
 
 /** How failures pass from what an operation reads to what it writes. */
@@ -73,6 +74,7 @@ export class Operation implements Accessor, Flow {
   life: Life | undefined = undefined;
   /** JavaScript memory that it keeps alive. */
   weight = 0;
+  origin: Origin | undefined = undefined;
   verdict: Verdict | undefined = undefined;
   onRetire: ((operation: Operation) => void) | undefined = undefined;
   note: Note | undefined = undefined;

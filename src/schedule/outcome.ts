@@ -105,10 +105,6 @@ export function outcomeOf<T>(
       waiter.resolve(result());
       return;
     }
-    // One rejection speaks for all the pieces of the call that failed alike.
-    for (const { failure: other } of operations) {
-      if (other && other !== failure && other.message === failure.message) scheduler.failures.markSeen(other);
-    }
     endScars(scheduler, operations);
     waiter.reject(failure);
   };

@@ -5,7 +5,7 @@ import { GiB } from "../base/text.js";
 import type { Driver, Note } from "../driver/driver.js";
 import type { PendingWork } from "../memory/allocator.js";
 import { type Block, NO_SPANS, type Span } from "../memory/block.js";
-import { Failures } from "./failures.js";
+import { Failures, type Origin } from "./failures.js";
 import type { Lane } from "./lane.js";
 import { Lanes } from "./lanes.js";
 import { allRetired, Operation, type Task } from "./operation.js";
@@ -50,6 +50,7 @@ export class Scheduler implements PendingWork {
   private readonly externalTasks = new Set<Operation>();
   private barriers: { readonly serial: number; remaining: number; readonly run: () => void }[] = [];
   private calls = 0;
+  private origin: Origin = { seen: false };
   private weight = 0;
 
   constructor(readonly driver: Driver) {
@@ -98,7 +99,12 @@ export class Scheduler implements PendingWork {
     if (failure.code === "DEVICE_LOST") this.lose(failure);
   }
 
-  /** Called before each call queues anything, to keep the queue bounded. */
+  beginCall(): void {
+    this.makeRoom();
+    this.origin = { seen: false };
+  }
+
+  /** Keeps the queue bounded. */
   makeRoom(): void {
     if (++this.calls % CALLS_PER_SWEEP === 0) this.sweep();
     if (this.pending >= QUEUE_LIMIT) this.drive(() => this.pending < QUEUE_LIMIT - CALLS_PER_SWEEP);
@@ -146,6 +152,7 @@ export class Scheduler implements PendingWork {
   private admit(operation: Operation, note: Note | undefined): void {
     operation.serial = ++this.serial;
     operation.note = note;
+    operation.origin = operation.parent?.origin ?? this.origin;
     if (!operation.parent) this.pending++;
     if (operation.task?.external) this.externalTasks.add(operation);
     const { reads, writes } = operation;
@@ -266,7 +273,7 @@ export class Scheduler implements PendingWork {
     operation.failure ??= this.lost ?? found;
     if (operation.failure || this.spread.active) {
       operation.failure = this.spread.apply(operation, operation.serial, operation.failure);
-      if (operation.failure) this.failures.add(operation.failure);
+      if (operation.failure) this.failures.add(operation.failure, operation.origin);
     }
     operation.retired = true;
     if (operation.waitingForSubmission) this.unblock(operation.waitingForSubmission);
