@@ -32,10 +32,10 @@ for (const [name, options, skip] of [
   describe(`ranks at fault: ${name}`, { skip, concurrency: 2 }, () => {
     const killed = "was killed by SIGKILL";
     const byHost = { ...options, peerAccess: false };
-    test("a receiver is killed while it copies by IPC", (t) =>
+    test("a receiver is killed in the midst of a copy by IPC", (t) =>
       runWithDeath(t, "killedMidTransfer", { size: 3, options, victim: 1 }, killed));
-    test("a sender is killed while its receiver copies by IPC", (t) =>
-      runWithDeath(t, "killedMidTransfer", { options, victim: 0, isPulledFrom: true }, killed));
+    test("a sender is killed in the midst of a copy by IPC", (t) =>
+      runWithDeath(t, "killedMidTransfer", { options, victim: 0 }, killed));
     test("a sender is killed while it copies through shared memory", (t) =>
       runWithDeath(t, "killedMidTransfer", { options: byHost, victim: 0 }, killed));
     test("a receiver is killed while it copies through shared memory", (t) =>

@@ -22,6 +22,7 @@ export interface Libc {
   /** Returns the error number itself. */
   posix_fallocate(fd: number, offset: number, bytes: number): number;
   flock(fd: number, operation: number): number;
+  sched_yield(): number;
   close(fd: number): number;
   errno(): number;
 }
@@ -40,6 +41,7 @@ export const libc: () => Libc = lazy(() => {
     memfd_create: library.func("int memfd_create(const char *, unsigned int)"),
     posix_fallocate: library.func("int posix_fallocate(int, int64_t, int64_t)"),
     flock: library.func("int flock(int, int)"),
+    sched_yield: library.func("int sched_yield()"),
     close: library.func("int close(int)"),
     errno: () => koffi().errno(),
   };

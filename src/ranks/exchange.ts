@@ -58,8 +58,11 @@ export class Exchange implements Depot, Party {
     this.parcels.add(send);
     if (array.byteLength > 0 && this.transportFor(send).leavesEarly?.(send)) send.planToLeaveEarly();
     if (over) send.end(over);
-    else this.seat.post.send(to, "offer", { id: send.id, tag, type: array.dtype.name, length: array.length });
-    return array.engine.scheduler.add(send.operation);
+    // Where a device makes the first copy, the offer is written while that runs.
+    if (send.awaits === "done") send.offer();
+    array.engine.scheduler.add(send.operation);
+    send.offer();
+    return send.operation;
   }
 
   receive(array: Slice, from: number, tag: number, signal: AbortSignal | undefined): Operation {

@@ -150,6 +150,7 @@ export class Send extends Parcel {
   /** Before the receiver asks for its bytes. */
   mayLeaveEarly = false;
   wentEarly = false;
+  private isOffered = false;
 
   constructor(depot: Depot, array: Slice, to: number, tag: number, signal: AbortSignal | undefined) {
     super(depot, array, to, tag, signal, false);
@@ -159,8 +160,16 @@ export class Send extends Parcel {
     return this.describe("send to");
   }
 
+  offer(): void {
+    if (this.isOffered || this.hasEnded) return;
+    const { id, tag, array } = this;
+    this.isOffered = true;
+    this.depot.seat.post.send(this.peer, "offer", { id, tag, type: array.dtype.name, length: array.length });
+  }
+
   fail(failure: FerryError, withdrawn: boolean): void {
     if (this.hasEnded) return;
+    this.offer();
     this.depot.seat.post.send(this.peer, "cancel", { id: this.id, failure: failureOf(failure), withdrawn });
     this.end(failure);
   }
@@ -173,12 +182,14 @@ export class Send extends Parcel {
 
   /** Fills `to` with the array's bytes from `offset` on, and says whether the send is still to go on. */
   load(offset: number, to: Span, then: (goesOn: boolean) => void): void {
-    this.copy(offset, to, false, () => {
+    const step = this.copy(offset, to, false, () => {
       const { operation, array } = this;
       const failure = operation.failure ?? array.engine.scheduler.spread.causeIn(array.spans, operation.serial);
       if (failure) this.fail(failure, false);
       then(!this.hasEnded);
     });
+    // The event would otherwise wait for the next poll, and so for whatever else the caller does first.
+    if (!this.array.engine.scheduler.lost) step?.queue?.mark();
   }
 }
 

@@ -1,7 +1,9 @@
 import { FerryError } from "../../base/errors.js";
+import { libc } from "../../base/libc.js";
 import type { Poller } from "../../schedule/pump.js";
 import type { Scheduler } from "../../schedule/scheduler.js";
 import type { Channel, Inbox } from "./channel.js";
+import { type Letter, type Opened, seal, unseal } from "./letter.js";
 import type { Messages } from "./messages.js";
 import { Vigil } from "./vigil.js";
 
@@ -18,6 +20,7 @@ type Handler<Kind extends keyof Messages> = (message: Messages[Kind], from: numb
 
 /** How long a rank polls in vain before it sleeps. Without a bell, only a timer wakes it, so it polls for longer. */
 const PATIENCE_MS = { crowded: 0.05, withBell: 2, withoutBell: 20 };
+const YIELD_AFTER_MS = 0.06;
 const NAP_MS = { withBell: 100, withoutBell: 1 };
 
 /** Sends and hands out the messages of one world. It polls only while somebody waits, and sleeps when nothing comes. */
@@ -76,7 +79,7 @@ export class Post implements Poller, Inbox {
   send<Kind extends keyof Messages>(to: number, kind: Kind, message: Messages[Kind], urgent: boolean = false): void {
     if (this.gone[to] || this.state === "closed") return;
     if (kind !== "standstill") this.sent[to]++;
-    this.channelTo[to].send(to, JSON.stringify([kind, message]), urgent);
+    this.channelTo[to].send(to, seal([kind, message] as unknown as Opened), urgent);
     this.wake();
   }
 
@@ -130,10 +133,10 @@ export class Post implements Poller, Inbox {
     return moved;
   }
 
-  deliver(from: number, text: string): void {
+  deliver(from: number, letter: Letter): void {
     if (this.gone[from]) return;
     try {
-      const [kind, message] = JSON.parse(text);
+      const [kind, message] = unseal(letter);
       if (kind !== "standstill") this.received[from]++;
       (this.handlers.get(kind) as Handler<never>)(message as never, from);
     } catch (cause) {
@@ -179,6 +182,8 @@ export class Post implements Poller, Inbox {
     }
     const now = performance.now();
     this.quietSince ||= now;
+    // On a busy machine the rank that is awaited may be waiting for this very core.
+    if (now - this.quietSince > YIELD_AFTER_MS) libc().sched_yield();
     if (now - this.quietSince < this.patienceMs || !this.external) return;
     this.state = "asleep";
     this.scheduler.pump.remove(this);

@@ -1,6 +1,7 @@
 import { addressOf } from "../../base/native.js";
 import { nap } from "../../schedule/pump.js";
 import type { Channel, Inbox } from "../control/channel.js";
+import type { Letter } from "../control/letter.js";
 import { MOST_MESSAGE_BYTES } from "../control/messages.js";
 import { ABI } from "./library.js";
 import type { MpiSession, Request } from "./session.js";
@@ -42,9 +43,9 @@ export class MpiChannel implements Channel {
     this.inbox = inbox;
   }
 
-  send(to: number, text: string): void {
+  send(to: number, letter: Letter): void {
     if (!this.isOpen) return;
-    const memory = Buffer.from(text);
+    const memory = Buffer.from(typeof letter === "string" ? letter : JSON.stringify(letter));
     const handle = this.begin("MPI_Isend", addressOf(memory), memory.length, to, this.textTag);
     const request = { handle, memory };
     if (!this.session.isOver(request)) this.textsOut.push(request);

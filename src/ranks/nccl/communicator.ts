@@ -2,6 +2,7 @@ import type { FerryError } from "../../base/errors.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Lane } from "../../schedule/lane.js";
 import type { Operation } from "../../schedule/operation.js";
+import type { Poller } from "../../schedule/pump.js";
 import type { Seat } from "../seat.js";
 import { runStep } from "../steps.js";
 import { DATA_TYPES, IN_PROGRESS, type NcclCall, nccl, OPERATIONS, UNIQUE_ID_BYTES } from "./library.js";
@@ -9,6 +10,8 @@ import { DATA_TYPES, IN_PROGRESS, type NcclCall, nccl, OPERATIONS, UNIQUE_ID_BYT
 const BYTES = DATA_TYPES.Uint8Array;
 /** A kernel whose network has failed spins for ever, and NCCL says so only when asked. */
 const HEALTH_CHECK_MS = 250;
+/** After this long, the millisecond that polling from a timer adds no longer matters. */
+const CLOSE_WATCH_MS = 100;
 
 /** NCCL takes its device from the current context. */
 function withContext({ engine, home }: Seat, run: () => void): void {
@@ -24,10 +27,12 @@ export function newUniqueId(seat: Seat): string {
 }
 
 /** An NCCL communicator on the world's device, and the stream that its calls run on. */
-export class Communicator {
+export class Communicator implements Poller {
+  readonly external = true;
   private readonly handle: bigint;
   private readonly lane: Lane;
   private running = 0;
+  private lastCall = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
   private failure: FerryError | undefined = undefined;
 
@@ -48,6 +53,11 @@ export class Communicator {
 
   get isBusy(): boolean {
     return this.running > 0;
+  }
+
+  /** Only keeps the pump from backing off. */
+  poll(): boolean {
+    return performance.now() - this.lastCall < CLOSE_WATCH_MS;
   }
 
   send(task: Operation, span: Span, to: number, done: () => void): void {
@@ -103,10 +113,12 @@ export class Communicator {
     const run = (stream: bigint): void => {
       if (!this.failure) nccl().call(name, ...args, this.handle, stream);
     };
-    this.running++;
+    const { scheduler } = this.seat.engine;
+    this.lastCall = performance.now();
+    if (this.running++ === 0) scheduler.pump.add(this);
     this.timer ??= setInterval(() => this.checkHealth(), HEALTH_CHECK_MS).unref();
-    runStep(this.seat.engine.scheduler, task, this.lane, { kind: "native", reads, writes, run }, () => {
-      this.running--;
+    runStep(scheduler, task, this.lane, { kind: "native", reads, writes, run }, () => {
+      if (--this.running === 0) scheduler.pump.remove(this);
       task.failure ??= this.failure;
       done();
     });

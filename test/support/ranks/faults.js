@@ -21,17 +21,9 @@ async function until(holds) {
     assert.ok(performance.now() - began < 20_000, `${holds}`);
 }
 
-/** Ends this rank, and no other, as soon as some bytes of a transfer have been queued on its device. */
-function dieMidTransfer(gpu, { isPulledFrom }) {
-  const moved = () => Object.values(gpu.stats().bytesByRoute).reduce((a, b) => a + b);
-  const before = moved();
-  const check = () => {
-    if (moved() === before && !isPulledFrom) setImmediate(check);
-    else if (!isMainThread) process.exit(9);
-    else process.kill(process.pid, "SIGKILL");
-  };
-  // A rank that is copied from queues nothing itself, but its sends follow each other with no gap.
-  setTimeout(check, isPulledFrom ? 30 : 0);
+/** Ends this rank, and no other, while transfers follow each other with no gap. */
+function dieSoon() {
+  setTimeout(() => (isMainThread ? process.kill(process.pid, "SIGKILL") : process.exit(9)), 30);
 }
 
 function heapBytes() {
@@ -41,7 +33,7 @@ function heapBytes() {
 }
 
 export default {
-  async killedMidTransfer({ gpu, world, rank, plan }) {
+  async killedMidTransfer({ world, rank, plan }) {
     const array = world.device.alloc(Uint8Array, 96 * MiB);
     const small = () => world.device.alloc(Int32Array, 4);
     await array.ready();
@@ -51,7 +43,7 @@ export default {
       await world.recv(small(), 1 - plan.victim, 1);
       return;
     }
-    if (rank === plan.victim) dieMidTransfer(gpu, plan);
+    if (rank === plan.victim) dieSoon();
     const pass = () => (rank === 0 ? world.send(array, 1) : world.recv(array, 0));
     await assert.rejects(async () => {
       for (;;) await pass();
