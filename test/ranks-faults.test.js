@@ -54,6 +54,12 @@ for (const [name, options, skip] of [
   });
 }
 
+for (const peerAccess of [true, false]) {
+  test(`GPU: a message of over 4 GiB is exact, with peerAccess ${peerAccess}`, { skip: noGpu }, (t) =>
+    runWell(t, "pastFourGiB", { options: { backend: "cuda", peerAccess } }),
+  );
+}
+
 describe("ranks at fault", { concurrency: 2 }, () => {
   test("a rank exits early", async (t) => void passed(await run(t, "exitsEarly"), "close", [0]));
   test("a rank ends without joining", (t) => runWell(t, "exitsBeforeJoining", { joins: false }));

@@ -45,6 +45,9 @@ export class Patience {
   }
 }
 
+/** Some messages hold a number for each rank. */
+const MOST_RANKS = 1024;
+
 /** The first join of each rank makes one world, the second another, and so on. */
 let joins = 0;
 
@@ -61,6 +64,9 @@ export async function muster(patience: Patience): Promise<Roll> {
 }
 
 async function musterByMpi(job: MpiJob, generation: number, patience: Patience): Promise<Roll> {
+  if (job.size > MOST_RANKS) {
+    throw new FerryError("UNSUPPORTED", `A world has at most ${MOST_RANKS} ranks, not ${job.size}. Start fewer.`);
+  }
   const someone = `some of the ${job.size} ranks`;
   const card = `${randomBytes(12).toString("hex")} ${hostId()}`;
   const session = await startMpi(job, patience.timeoutMs, patience.complaint(someone));

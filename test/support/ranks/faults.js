@@ -229,6 +229,17 @@ export default {
     assert.deepEqual([after.stats.pending, after.stats.cachedBytes], [0, before.stats.cachedBytes]);
   },
 
+  async pastFourGiB({ world, rank }) {
+    const length = 2 ** 32 + 3 * MiB + 5;
+    const array = world.device.alloc(Uint8Array, length);
+    const marks = [0, 2 ** 31 - 500, 2 ** 32 - 500, length - 1000].map((at) => array.subarray(at, at + 1000));
+    for (const sender of [0, 1]) {
+      if (rank === sender) for (const [index, mark] of marks.entries()) mark.write(bytesOf(10 * sender + index, 1000));
+      await (rank === sender ? world.send(array, 1 - rank) : world.recv(array, 1 - rank));
+      for (const [index, mark] of marks.entries()) await assertHolds(mark, bytesOf(10 * sender + index, 1000));
+    }
+  },
+
   async idles({ world, rank }) {
     const array = world.device.alloc(Int32Array, 1);
     await world.barrier();
