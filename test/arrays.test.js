@@ -167,6 +167,19 @@ test("disposed memory is reused at once, and a view's dispose leaves its array a
   assert.deepEqual([await before, await second.read()], [new Uint8Array(5000).fill(7), new Uint8Array(4999)]);
 });
 
+test("trim gives cached memory back once its work is done", async (t) => {
+  const gpu = await openFor(t, { backend: "cpu" });
+  const [device] = gpu.devices;
+  const { free } = device.memory();
+  const array = device.alloc(Uint8Array, 2 ** 24);
+  array.fill(4);
+  const last = array.subarray(-1).read();
+  array.dispose();
+  gpu.trim();
+  await gpu.idle();
+  assert.deepEqual([await last, gpu.stats().cachedBytes, device.memory().free], [Uint8Array.of(4), 0, free]);
+});
+
 test("wrong arguments fail with a clear code, and queue nothing", async (t) => {
   const gpu = await openFor(t, { backend: "cpu", devices: 2 });
   const other = await openFor(t, { backend: "cpu" });

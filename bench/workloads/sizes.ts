@@ -1,6 +1,6 @@
 import { formatBytes, GiB, KiB, MiB } from "../../src/base/text.js";
 import { timeCopies } from "../../src/cli/measure/copies.js";
-import { BRISK } from "../../src/cli/measure/timing.js";
+import { BRISK, STEADY } from "../../src/cli/measure/timing.js";
 import type { Bench, Case, Workload } from "../workload.js";
 
 const KINDS = ["javascript", "pinned", "device", "sharded"] as const;
@@ -16,7 +16,9 @@ function copyBetween(bench: Bench, source: Kind, target: Kind, size: number): Ca
     async measure() {
       const gpu = await bench.open({ devices: SHARDS });
       const place = (kind: Kind) => (kind === "device" ? gpu.devices[0] : kind);
-      return timeCopies(gpu, [[place(source), place(target)]], size, { pace: BRISK, offsets: OFFSETS });
+      // The smallest size comes first, and is where the JIT compiles each pair's path.
+      const pace = size === 1 ? STEADY : BRISK;
+      return timeCopies(gpu, [[place(source), place(target)]], size, { pace, offsets: OFFSETS });
     },
     peer: { name: "copy_between", args: { source, target, size, offsets: OFFSETS, shards: SHARDS } },
     targets: [{ against: "call", timeRatio: 1.3 }],

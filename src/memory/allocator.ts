@@ -117,6 +117,11 @@ export class Allocator {
     else this.cache(block, cache);
   }
 
+  /** Frees the cached blocks, each once its work is done. */
+  trim(): void {
+    this.empty(this.caches);
+  }
+
   /** Frees every block at once. Returns the contexts that must outlive the runtime, for an aliased block's sake. */
   close(): Set<Context> {
     const needed = new Set<Context>();
@@ -184,7 +189,7 @@ export class Allocator {
     this.disposeOfForgotten();
     this.work.drive(() => false);
     this.trimStaging();
-    this.empty(this.caches);
+    this.trim();
     this.work.drive(() => this.bytesAwaitingFree === 0);
     return make(true);
   }

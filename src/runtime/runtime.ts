@@ -124,6 +124,11 @@ export class Ferry implements Api.Runtime {
     };
   }
 
+  trim(): void {
+    this.#engine.enterLive("trim");
+    this.#engine.allocator.trim();
+  }
+
   idle(options?: Api.WaitOptions): Promise<void> {
     return this.#engine.waiting("idle", () => whenIdle(this.#engine.scheduler, signalOf(options, "idle")));
   }

@@ -223,6 +223,8 @@ export interface Runtime extends AsyncDisposable {
 
   route(from: Device | number, to: Device | number): Promise<Link>;
   stats(): Stats;
+  /** Gives cached memory back to the driver, for other libraries and processes, as the work on it finishes. */
+  trim(): void;
   /** Waits for all work queued so far, and rejects with the first failure that nobody has seen. */
   idle(options?: WaitOptions): Promise<void>;
   /** Like `idle`, and then frees everything, even if it rejects. */

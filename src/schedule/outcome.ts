@@ -90,6 +90,10 @@ export function outcomeOf<T>(
   result: () => T,
   signal: AbortSignal | undefined,
 ): Promise<T> {
+  if (operations.every(hasSucceeded)) {
+    scheduler.pump.wake();
+    if (!scheduler.pump.isOverdue) return Promise.resolve(result());
+  }
   const waiter = new Waiter<T>(scheduler);
   if (signal) {
     waiter.abortOn(signal, (failure) => {
@@ -115,6 +119,10 @@ export function outcomeOf<T>(
   }
   countDown();
   return waiter.promise;
+}
+
+function hasSucceeded({ retired, failure }: Operation): boolean {
+  return retired && !failure;
 }
 
 /** Just before the caller hears of a failure, its JavaScript array or file becomes its own to mend. */

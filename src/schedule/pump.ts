@@ -40,6 +40,8 @@ export class Pump {
   private lastMoved = 0;
   private callerWoken = false;
   private slicing = false;
+  /** One step can outlast a slice. The next slice then waits until timers have had their turn. */
+  private sliceOverran = false;
 
   /** `core` is always polled while `isActive`. */
   constructor(private readonly core: Poller & { readonly isActive: boolean }) {}
@@ -111,8 +113,10 @@ export class Pump {
 
   private readonly onMicrotask = (): void => {
     this.microtaskQueued = false;
-    this.lastMoved = performance.now();
+    const began = performance.now();
+    this.lastMoved = began;
     this.runSlice();
+    this.sliceOverran = this.lastMoved > began + 2 * SLICE_MS;
   };
 
   private readonly onTurn = (): void => {
@@ -120,7 +124,8 @@ export class Pump {
     this.turnBegan = performance.now();
     // Armed first, so that whatever runs before the next turn shares this one's time.
     this.immediate = setImmediate(this.onTurn);
-    this.runSlice();
+    if (!this.sliceOverran) this.runSlice();
+    this.sliceOverran = false;
     const quietMs = performance.now() - this.lastMoved;
     if (this.isActive ? quietMs < PATIENCE_MS : this.callerWoken) return;
     this.cancel();
