@@ -170,8 +170,9 @@ test("disposed memory is reused at once, and a view's dispose leaves its array a
 test("trim gives cached memory back once its work is done", async (t) => {
   const gpu = await openFor(t, { backend: "cpu" });
   const [device] = gpu.devices;
-  const { free } = device.memory();
   const array = device.alloc(Uint8Array, 2 ** 24);
+  await array.subarray(-1).read();
+  const free = device.memory().free + array.length;
   array.fill(4);
   const last = array.subarray(-1).read();
   array.dispose();
