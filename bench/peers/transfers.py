@@ -151,4 +151,21 @@ def model_file(path):
         yield timed("tuned", "thread pool, pread", staging.threaded(len(device), start), device, expected)
 
 
-PEERS = [upload, download, download_new, staged_copy, many_copies, model_file]
+def requests(count, size):
+    source, target = random_bytes(count * size), scratch_bytes(count * size)
+    pairs = list(zip(source.reshape(count, size), target.reshape(count, size)))
+    tensors = [(torch.from_numpy(given), torch.from_numpy(taken)) for given, taken in pairs]
+
+    def with_torch():
+        for given, taken in tensors:
+            taken.copy_(given.cuda())
+
+    def with_cupy():
+        for given, taken in pairs:
+            cupy.asarray(given).get(out=taken)
+
+    for name, run in (("PyTorch, in turn", with_torch), ("CuPy, in turn", with_cupy)):
+        yield timed("call", name, run, torch.from_numpy(target), torch.from_numpy(source))
+
+
+PEERS = [upload, download, download_new, staged_copy, many_copies, model_file, requests]

@@ -7,6 +7,8 @@ import { bind } from "../bare/driver.js";
 
 export interface ColdReport {
   readonly openSeconds: number;
+  /** Making the first context, and then the first upload of 4 KiB. */
+  readonly firstSeconds: readonly [context: number, upload: number];
   readonly stalls: Record<string, number>;
   readonly stagingBytes: number;
 }
@@ -38,6 +40,12 @@ const started = performance.now();
 const gpu = await open({ backend, devices: 2, peerAccess: false });
 const openSeconds = (performance.now() - started + loaded - start) / 1000;
 
+const beforeContext = performance.now();
+gpu.devices[0].memory();
+const beforeUpload = performance.now();
+await gpu.devices[0].upload(new Uint8Array(4096).fill(1));
+const firstSeconds = [(beforeUpload - beforeContext) / 1000, (performance.now() - beforeUpload) / 1000] as const;
+
 const [data, output] = [randomBytes(bytes), scratchBytes(bytes).fill(0)];
 const [array, twin, far] = [0, 0, 1].map((index) => gpu.devices[index].alloc(Uint8Array, bytes));
 await gpu.idle();
@@ -56,6 +64,6 @@ await watch("long wait", async () => {
 });
 for (const copy of [far, twin]) await verifyArray(copy, data);
 
-const report: ColdReport = { openSeconds, stalls, stagingBytes: gpu.stats().stagingBytes };
+const report: ColdReport = { openSeconds, firstSeconds, stalls, stagingBytes: gpu.stats().stagingBytes };
 console.log(JSON.stringify(report));
 await gpu.close();

@@ -19,6 +19,11 @@ function coldStart(bench: Bench): Case[] {
       measure: async () => (await report()).openSeconds,
       targets: [{ limit: 0.05 }],
     },
+    ...["first use of a GPU: its context", "first upload after that, 4 KiB"].map((title, index) => ({
+      title,
+      measure: async () => (await report()).firstSeconds[index],
+      targets: [],
+    })),
     ...["first upload", "download", "download, new array", "staged copy", "long wait"].map((name) => ({
       title: `event loop held: ${name}`,
       measure: async () => (await report()).stalls[name],

@@ -12,16 +12,20 @@ const LAYERS = 16;
 /** Each layer's tensors as parts of 8,192: attention, two feed-forward matrices and two small vectors. */
 const SHARES = [512, 512, 512, 512, 3071, 3071, 1, 1];
 
+function layerSizes(bytes: number): number[] {
+  return Array.from({ length: LAYERS }, () => SHARES.map((share) => (bytes / LAYERS / 8192) * share)).flat();
+}
+
 /** Writes the format by hand, so that the file does not depend on what is measured. Gives each tensor's bytes. */
-function writeModel(path: string, bytes: number): Map<string, Uint8Array> {
+function writeModel(path: string, sizes: readonly number[]): Map<string, Uint8Array> {
+  const pool = randomBytes(Math.max(...sizes) + 4 * sizes.length);
   const tensors = new Map<string, Uint8Array>();
   const header: Record<string, unknown> = {};
   let offset = 0;
-  for (let index = 0; index < LAYERS * SHARES.length; index++) {
+  for (const [index, size] of sizes.entries()) {
     const name = `layers.${Math.floor(index / SHARES.length)}.weight${index % SHARES.length}`;
-    const size = (bytes / LAYERS / 8192) * SHARES[index % SHARES.length];
     header[name] = { dtype: "F32", shape: [size / 4], data_offsets: [offset, offset + size] };
-    tensors.set(name, randomBytes(bytes / LAYERS).subarray(4 * index, 4 * index + size));
+    tensors.set(name, pool.subarray(4 * index, 4 * index + size));
     offset += size;
   }
   const text = JSON.stringify(header);
@@ -33,14 +37,11 @@ function writeModel(path: string, bytes: number): Map<string, Uint8Array> {
   return tensors;
 }
 
-function modelFile(bench: Bench): Case {
-  const bytes = bench.size(2 * GiB, MiB);
+function modelFile(bench: Bench, sizes: readonly number[]): Omit<Case, "title" | "targets"> {
   const path = join(bench.folder, "model.safetensors");
   return {
-    title: `${formatBytes(bytes)} safetensors file to a device`,
-    bytes,
     async measure() {
-      const expected = writeModel(path, bytes);
+      const expected = writeModel(path, sizes);
       const [device] = (await bench.open()).devices;
       let tensors = new Map<string, FerryArray>();
       async function run() {
@@ -54,9 +55,30 @@ function modelFile(bench: Bench): Case {
       return seconds;
     },
     peer: { name: "model_file", args: { path } },
+  };
+}
+
+function largeModel(bench: Bench): Case {
+  const bytes = bench.size(2 * GiB, MiB);
+  return {
+    ...modelFile(bench, layerSizes(bytes)),
+    title: `${formatBytes(bytes)} safetensors file to a device`,
+    bytes,
     references: [linkLimit("up", bytes)],
     targets: [{ against: "call", speedup: 8 }],
   };
 }
 
-export const files: Workload[] = [{ row: 15, name: "model-file", cases: (bench) => [modelFile(bench)] }];
+function tinyTensors(bench: Bench): Case {
+  const sizes = Array.from({ length: bench.size(10_000, 20) }, (_, index) => 4 * (1 + (index % 257)));
+  return {
+    ...modelFile(bench, sizes),
+    title: `a file of ${sizes.length} tiny tensors to a device`,
+    targets: [{ against: "call", timeRatio: 1.3 }],
+  };
+}
+
+export const files: Workload[] = [
+  { row: 15, name: "model-file", cases: (bench) => [largeModel(bench)] },
+  { name: "tiny-tensors", cases: (bench) => [tinyTensors(bench)] },
+];

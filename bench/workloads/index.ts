@@ -6,11 +6,12 @@ import { files } from "./files.js";
 import { halos } from "./halos.js";
 import { launches } from "./launches.js";
 import { ranks } from "./ranks.js";
+import { requests } from "./requests.js";
 import { sizes } from "./sizes.js";
 import { transfers } from "./transfers.js";
 
 export const groups: Record<string, Workload[]> = {
-  transfers,
+  transfers: [...transfers, requests],
   kernels: [...launches, ...compute],
   halos,
   ranks,
