@@ -40,8 +40,8 @@ export class Pump {
   private lastMoved = 0;
   private callerWoken = false;
   private slicing = false;
-  /** One step can outlast a slice. The next slice then waits until timers have had their turn. */
-  private sliceOverran = false;
+  /** A call or a step can outlast a slice. Timers then get their turn before the next, but only every other time. */
+  private overrun: "none" | "to be made up" | "made up" = "none";
 
   /** `core` is always polled while `isActive`. */
   constructor(private readonly core: Poller & { readonly isActive: boolean }) {}
@@ -113,10 +113,9 @@ export class Pump {
 
   private readonly onMicrotask = (): void => {
     this.microtaskQueued = false;
-    const began = performance.now();
-    this.lastMoved = began;
+    this.lastMoved = performance.now();
     this.runSlice();
-    this.sliceOverran = this.lastMoved > began + 2 * SLICE_MS;
+    if (this.overrun === "none" && this.lastMoved > this.turnBegan + 1.2 * SLICE_MS) this.overrun = "to be made up";
   };
 
   private readonly onTurn = (): void => {
@@ -124,8 +123,8 @@ export class Pump {
     this.turnBegan = performance.now();
     // Armed first, so that whatever runs before the next turn shares this one's time.
     this.immediate = setImmediate(this.onTurn);
-    if (!this.sliceOverran) this.runSlice();
-    this.sliceOverran = false;
+    this.overrun = this.overrun === "to be made up" ? "made up" : "none";
+    if (this.overrun === "none") this.runSlice();
     const quietMs = performance.now() - this.lastMoved;
     if (this.isActive ? quietMs < PATIENCE_MS : this.callerWoken) return;
     this.cancel();
