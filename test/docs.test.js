@@ -31,6 +31,9 @@ const MPI_SETTINGS = {
   OMPI_MCA_oob_tcp_if_include: "lo",
 };
 
+/** No option of mpirun that names a host gets through. */
+const RUNNABLE = /^((npx gpuferry|node) [\w ./-]+|mpirun( -n \d+( --bind-to none| env \w+=\w+)* node [\w./-]+( :)?)+)$/;
+
 const programsOf = (page) => page.blocks.filter(({ language }) => language === "js" || language === "ts");
 const fileOf = ({ code, language, line }) => /^\/\/ ([\w-]+\.m?[jt]s)\b/.exec(code)?.[1] ?? `line-${line}.${language}`;
 
@@ -75,14 +78,13 @@ async function runCommand(t, page, command) {
     const [, script] = /^npm (?:run )?(\S+)/.exec(command);
     return assert.ok(["ci", "install", "pack", ...Object.keys(manifest.scripts)].includes(script));
   }
-  if (!/^(npx gpuferry|(mpirun -n \d+ (--bind-to none )?)?node) [\w ./-]+$/.test(command)) {
-    return t.skip("it needs more than this machine and this package");
-  }
+  if (!RUNNABLE.test(command)) return t.skip("it needs more than this machine and this package");
   if (command.startsWith("mpirun") && !findProgram("mpirun")) return t.skip("no mpirun on PATH");
 
   const { cwd, run } = projectFor(t, page, "cpu");
   const meanings = { npx: process.execPath, node: process.execPath, gpuferry: join(root, manifest.bin.gpuferry) };
-  const words = command.split(/ +/).map((word) => (/^(dist|examples)\//.test(word) ? join(root, word) : word));
+  const atMostFourRanks = command.replace(/(?<=-n )\d+/g, (count) => Math.min(count, 4));
+  const words = atMostFourRanks.split(/ +/).map((word) => (/^(dist|examples)\//.test(word) ? join(root, word) : word));
   // The last value of an option counts, and these spare the test half a minute.
   if (words[2] === "bench") words.push("--size", "64k", "--devices", "2");
   const script = words.find((word) => /^[\w-]+\.m?js$/.test(word));
@@ -106,7 +108,7 @@ describe("commands", { concurrency }, () => {
   for (const page of pages) {
     const lines = page.blocks.filter(({ language }) => language === "sh").flatMap(({ code }) => code.split("\n"));
     const commands = lines.flatMap((line) => line.replace(/#.*/, "").split("&&")).map((command) => command.trim());
-    for (const command of new Set(commands.filter(Boolean))) {
+    for (const command of new Set(commands.filter((command) => command && !command.startsWith("export ")))) {
       test(`${page.path}: ${command}`, (t) => runCommand(t, page, command));
     }
   }
