@@ -111,6 +111,7 @@ test("ptxas assembles every form of PTX without a warning", { skip: noPtxas }, (
     },
     ({ x, out, big, counts, rate }, [z, y, i]) => {
       out[z] = Math.tan(x[y]) ** Math.log10(rate) % Math.atan2(x[i], Math.hypot(Math.tanh(i), Math.acosh(rate)));
+      out[out.length - 1] = x[i % x.length] / big.length;
       out[Atomics.exchange(counts, i, 1)] = Number(Atomics.sub(big, y, 18446744073709551615n));
     },
   );

@@ -32,6 +32,17 @@ for (const engine of ["host", "ptx"]) {
       return runDirectly(engine, fetch, [1], { from, to, at }) ?? to[0];
     };
 
+    test("a length may need more than 32 bits", () => {
+      const measure = kernel({ from: reads(Int32Array), to: writes(Float64Array) }, ({ from, to }) => {
+        to[0] = from.length - 1;
+      });
+      for (const length of [4, 2 ** 31 - 1, 2 ** 31, 2 ** 32, 2 ** 40 + 1]) {
+        const to = new Float64Array(1);
+        runDirectly(engine, measure, [1], { from: { ...windowOver(new Int32Array(4)), length }, to });
+        assert.equal(to[0], length - 1);
+      }
+    });
+
     test("a read reaches the halo, and its twin on a periodic array", () => {
       for (const period of [100, 2 ** 40]) {
         const first = windowOver(Int32Array.of(10, 11, 12, 13), { begin: -1, halo: 1, period });
@@ -132,6 +143,16 @@ test("launches of many sizes share a few variants", () => {
 
 for (const { name, options, skip } of targets.filter((target) => !target.options.isolate)) {
   describe(name, { skip }, () => {
+    test("on every device, the length of a sharded array is that of the whole", async (t) => {
+      const gpu = await openFor(t, options);
+      const measure = kernel(STENCIL, ({ from, to }, [i]) => {
+        to[i] = 100 * from.length + to.length;
+      });
+      const to = gpu.shard(Float32Array, 9);
+      gpu.launch(measure, 9, { from: gpu.shard(Float32Array, 12, { halo: 1 }).subarray(1), to, rate: 0 });
+      assert.deepEqual(await to.read(), new Float32Array(9).fill(1109));
+    });
+
     for (const shape of [[7, 5], [96, 1031], ...(options.backend === "cuda" ? [[1500, 4099]] : [])]) {
       test(`stencils over shards of ${shape.join(" by ")} equal the plain loop`, async (t) => {
         const gpu = await openFor(t, options);

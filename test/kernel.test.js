@@ -187,6 +187,32 @@ onEachEngine((engine) => {
     }
   });
 
+  test("an array's length is a number like any other", async () => {
+    const fn = ({ x, none, out }, [i]) => {
+      const { length } = x;
+      let sum = -none.length;
+      for (let k = i; k < length; k += out.length) sum += x[k];
+      out[i] = sum / length + x[length - 1 - (i % length)] + length ** 2 * length * 1000;
+    };
+    const straight = ({ x, out }, [i]) => {
+      if (i < x.length) out[i] = x[x.length - 1 - i] + x.length * x.length * 1000;
+    };
+    for (const body of [fn, straight]) {
+      // One kernel for all sizes, so that code made for a short array must not be used for a long one.
+      const compiled = kernel({ x: reads(Int32Array), none: reads(Int8Array), out: writes(Float64Array) }, body);
+      for (const length of [1, 5, 2000]) {
+        const args = {
+          x: Int32Array.from({ length }, (_, k) => 3 * k),
+          none: new Int8Array(),
+          out: new Float64Array(8),
+        };
+        const actual = copyOf(args);
+        await engine.run(compiled, 8, actual);
+        assertSame(actual, plainLoop(body, 8, args));
+      }
+    }
+  });
+
   test("constants come by name and through the fourth parameter", async () => {
     const RADIUS = 2;
     const fn = ({ out }, [i], _, { scale, flip }) => {

@@ -7,10 +7,12 @@ import { TypeScriptProgram } from "./typescript.js";
 
 /** An array as a kernel that may only read it sees it. */
 export interface ReadonlyElements<T extends DType> {
+  readonly length: number;
   readonly [index: number]: Element<T>;
 }
 
 export interface Elements<T extends DType> {
+  readonly length: number;
   [index: number]: Element<T>;
 }
 

@@ -24,6 +24,8 @@ export interface ScalarParameter {
 export interface ArrayWindow {
   /** Where element 0 is or, on a shard, would be. */
   readonly origin: number;
+  /** Of the whole array. */
+  readonly length: number;
   /** It may read `readBegin <= i < readEnd`. On a periodic array that can run past either end. */
   readonly readBegin: number;
   readonly readEnd: number;

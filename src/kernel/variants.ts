@@ -2,7 +2,7 @@ import type { KernelImage } from "../driver/command.js";
 import { type Assumptions, analyze, NO_ASSUMPTIONS } from "./analysis/analyze.js";
 import { INT32_MAX, integers, type Range } from "./analysis/range.js";
 import { hostImage } from "./host/image.js";
-import type { Procedure } from "./language/tree.js";
+import { expressionsOf, type Procedure } from "./language/tree.js";
 import type { ArrayWindow, LaunchPlan } from "./program.js";
 import { ENTRY, THREADS_PER_BLOCK, writeModule } from "./ptx/entry.js";
 import type { Form } from "./ptx/frame.js";
@@ -43,18 +43,25 @@ function holds(range: Range | undefined, value: number): boolean {
   return range === undefined || (value >= range.min && value <= range.max);
 }
 
+function sizeOf(argument: ArrayWindow | number): number {
+  return typeof argument === "number" ? argument : argument.length;
+}
+
 /** Chooses the code for each launch, and writes it when it is first needed. */
 export class Variants {
   private readonly arrays: number[] = [];
-  private readonly integerScalars: number[] = [];
+  /** The integer scalars, and the arrays whose length the kernel uses. */
+  private readonly sized: number[] = [];
   private readonly matches: Match[] = [];
   private readonly byCode = new Map<string, Variant>();
   private readonly hosts: Variant[] = [];
 
   constructor(private readonly procedure: Procedure) {
+    const measured = expressionsOf(procedure.body).flatMap((node) => (node.kind === "length" ? [node.position] : []));
     procedure.parameters.forEach((parameter, position) => {
       if (parameter.kind !== "scalar") this.arrays.push(position);
-      else if (!parameter.type.startsWith("f")) this.integerScalars.push(position);
+      const isInteger = parameter.kind === "scalar" && !parameter.type.startsWith("f");
+      if (isInteger || measured.includes(position)) this.sized.push(position);
     });
   }
 
@@ -90,16 +97,13 @@ export class Variants {
 
   private covers({ extent, scalars }: Assumptions, plan: LaunchPlan): boolean {
     for (let axis = 0; axis < extent.length; axis++) if (!holds(extent[axis], plan.extent[axis])) return false;
-    for (const position of this.integerScalars)
-      if (!holds(scalars[position], plan.args[position] as number)) return false;
+    for (const position of this.sized) if (!holds(scalars[position], sizeOf(plan.args[position]))) return false;
     return true;
   }
 
   private addMatch(form: Kind, plan: LaunchPlan): Variant {
     const extent = plan.extent.map(rangeAround);
-    const scalars = plan.args.map((value, k) =>
-      this.integerScalars.includes(k) ? rangeAround(value as number) : undefined,
-    );
+    const scalars = plan.args.map((value, k) => (this.sized.includes(k) ? rangeAround(sizeOf(value)) : undefined));
     const variant =
       this.variantFor(form, { extent, scalars }, this.byCode.size < MAX_SPECIALIZED) ??
       (this.variantFor(form, NO_ASSUMPTIONS, true) as Variant);

@@ -11,6 +11,7 @@ export function windowOver(elements, { begin = 0, halo = 0, period = 0, mirrors 
   return {
     arrays: [elements, ...mirrors.map((mirror) => mirror.elements)],
     origin: addressOf(elements) - begin * elements.BYTES_PER_ELEMENT,
+    length: period || end,
     readBegin: begin,
     readEnd: end,
     ownBegin: begin + halo,

@@ -18,7 +18,7 @@ export const sample = (
   let lowest = Infinity;
   search: for (let k = -2; k <= 2; k++) {
     let at: number;
-    if (i + k < 0 || i + k >= n) continue;
+    if (i + k < 0 || i + k >= x.length) continue;
     else at = i + k;
     for (let again = 0; ; again++) {
       if (again === 2) continue search;

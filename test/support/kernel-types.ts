@@ -14,7 +14,8 @@ const signature = {
 const good = kernel(
   signature,
   ({ x, half, out, counts, big, rate, n }, [y, i], [, width], { gain }) => {
-    out[y * width + i] = x[i] * rate + half[n] * gain + Atomics.add(counts, 0, 1) + Number(big[i]);
+    out[y * width + i] =
+      x[i % x.length] * rate + out.length + half[n] * gain + Atomics.add(counts, 0, 1) + Number(big[i]);
   },
   { constants: { gain: 2 }, precision: "f32" },
 );

@@ -32,7 +32,7 @@ import {
 /** What is known of the launches that some code is for. Anything left out may be whatever its type allows. */
 export interface Assumptions {
   readonly extent: readonly Range[];
-  /** By position among the parameters. */
+  /** By position among the parameters. For an array, its length. */
   readonly scalars: readonly (Range | undefined)[];
 }
 
@@ -54,6 +54,7 @@ export const NO_ASSUMPTIONS: Assumptions = { extent: [], scalars: [] };
 
 const SCALAR_RANGES = { i32: INT32, u32: UINT32, f32: ANY_SINGLE, f64: ANY };
 const ANY_EXTENT = integers(1, Number.MAX_SAFE_INTEGER);
+const ANY_LENGTH = integers(0, Number.MAX_SAFE_INTEGER);
 /** After so many passes, whatever a loop assigns may be anything. That bounds the time. */
 const PATIENT_PASSES = 12;
 
@@ -234,6 +235,8 @@ class Analysis implements Facts {
           (parameter?.kind === "scalar" ? SCALAR_RANGES[parameter.type] : ANY)
         );
       }
+      case "length":
+        return this.assumptions.scalars[node.position] ?? ANY_LENGTH;
       case "local":
         return this.read(node);
       case "assign":

@@ -102,6 +102,8 @@ export class Script {
         return this.launchValue(`extent[${node.position}]`);
       case "scalar":
         return this.launchValue(`args[${node.position}]`);
+      case "length":
+        return this.launchValue(`args[${node.position}].length`);
       case "local":
         return `v${node.local}`;
       case "assign":

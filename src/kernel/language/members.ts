@@ -32,11 +32,12 @@ export class Members {
         return value === undefined ? { entity: "builtin", path } : constant(value);
       }
       default:
+        if (owner.entity === "array" && key === "length") {
+          return { kind: "length", position: owner.position, type: "number", operands: [] };
+        }
         return this.source.refuse(
           site,
-          key === "length"
-            ? "A kernel sees only an array's elements. Take the length from the extent, or pass it as an argument."
-            : "A kernel sees only an array's elements. Write a loop over array[k].",
+          "A kernel sees only an array's elements and length. Write a loop over array[k].",
         );
     }
   }

@@ -29,7 +29,7 @@ type Detail =
   | { kind: "constant"; value: number }
   | { kind: "bigint"; value: bigint }
   /** `position` is an axis, or a place among the parameters. */
-  | { kind: "index" | "extent" | "scalar"; position: number }
+  | { kind: "index" | "extent" | "scalar" | "length"; position: number }
   | { kind: "local"; local: number }
   /** Operands: the value. */
   | { kind: "assign"; local: number }

@@ -2,7 +2,7 @@ import { type Body, COMPARISONS, type Expression, type ExpressionOf } from "../l
 import { literal, type RegisterType, typeFor, type Value } from "./assembly.js";
 import { Operations } from "./operations.js";
 
-export type Input = ExpressionOf<"index" | "extent" | "scalar">;
+export type Input = ExpressionOf<"index" | "extent" | "scalar" | "length">;
 
 /** Emits one run of a procedure. How to branch and how to reach memory are left to a subclass. */
 export abstract class Evaluator extends Operations {

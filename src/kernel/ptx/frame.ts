@@ -57,10 +57,11 @@ export class Frame<A extends Assembly = Assembly> {
     return this.parameter(this.form.wide ? "i64" : "i32", expression);
   }
 
-  /** An index, an extent or a scalar. */
+  /** An index, an extent, a scalar or an array's length. */
   input({ kind, position }: Input, indices: readonly Value[]): Value {
     if (kind === "index") return indices[position];
     if (kind === "extent") return this.size(`extent[${position}]`);
+    if (kind === "length") return this.parameter("i64", `args[${position}].length`);
     return this.parameter((this.procedure.parameters[position] as ScalarParameter).type, `args[${position}]`);
   }
 

@@ -13,6 +13,7 @@ const MOST_MIRRORS = 2;
 export function plainReach(span: Span | undefined, length: number): Reach {
   const window: ArrayWindow = {
     origin: span?.address ?? 0,
+    length,
     readBegin: 0,
     readEnd: length,
     ownBegin: 0,
@@ -36,7 +37,10 @@ export function shardReach(array: Slice, place: Place): Reach {
 
 function findShardReach(array: Slice, layout: Layout, place: Place): Reach {
   const shard = layout.shards.find((each) => each.place === place);
-  if (!shard?.own || !shard.padded) return plainReach(undefined, 0);
+  if (!shard?.own || !shard.padded) {
+    const none = plainReach(undefined, 0);
+    return { ...none, window: { ...none.window, length: array.length } };
+  }
   const { own, padded } = shard;
   const size = array.dtype.BYTES_PER_ELEMENT;
   const wraps = layout.periodic && array.isWhole;
@@ -55,6 +59,7 @@ function findShardReach(array: Slice, layout: Layout, place: Place): Reach {
   const origin = own.block.address + zero;
   const window = {
     origin,
+    length: array.length,
     readBegin,
     readEnd,
     ownBegin,
