@@ -82,6 +82,33 @@ test("random kernels mean the same after minifiers and coverage", async () => {
   }
 });
 
+test("a constant that a minifier renames never takes another's value", async () => {
+  const out = { out: writes(Float64Array) };
+  const source = "export default (gain) => ({ out }, [i]) => { out[i] = gain; };";
+  for (const minifier of [terser, esbuild]) {
+    const minified = await minifier(source);
+    const renamed = /\]=(\w+)/.exec(minified)[1];
+    const fn = (await load(minified)).default(2);
+    assert.throws(() => kernel(out, fn, { constants: { gain: 2, [renamed]: 3 } }), {
+      code: "KERNEL_LANGUAGE",
+      message: /so short.*fourth parameter/,
+    });
+  }
+});
+
+test("short constants are taken where they cannot be mixed up", () => {
+  const [a, b] = [2, 3];
+  for (const [fn, constants] of [
+    [({ out }) => (out[0] = 3 * a), { a }],
+    [({ out }, _i, _n, { a, b }) => (out[0] = a * b), { a, b }],
+    [({ out: product }) => (product[0] = a * b), { a, b }],
+  ]) {
+    const out = new Float64Array(1);
+    runDirectly("host", kernel({ out: writes(Float64Array) }, fn, { constants }), [1], { out });
+    assert.equal(out[0], 6);
+  }
+});
+
 test("what compilers write for ES5 and CommonJS is understood", () => {
   const fn = new Function(
     "_a, _b",

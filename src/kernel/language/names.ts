@@ -15,6 +15,8 @@ import {
 } from "./tree.js";
 
 const MAX_VARIABLES = 1000;
+/** A minifier needs a fourth character only for some 200,000 names in one scope. */
+const LONGEST_MINIFIED_NAME = 3;
 
 /** Something that a name can stand for, but that is no value: it is known when the kernel is defined. */
 export type Entity =
@@ -52,6 +54,7 @@ function namesIn(pattern: AnyNode | null): string[] {
 export class Names {
   locals = RESULT + 1;
   private variables = 0;
+  private mayBeMinified = true;
   private readonly scopes = [new Map<string, Variable>()];
 
   constructor(
@@ -71,6 +74,7 @@ export class Names {
       if (++this.variables > MAX_VARIABLES) {
         this.source.refuse(pattern, `It has more than ${MAX_VARIABLES} variables. Use loops, or split it in two.`);
       }
+      if (name.length > LONGEST_MINIFIED_NAME) this.mayBeMinified = false;
       this.scopes[0].set(name, { fixed });
     }
   }
@@ -142,6 +146,18 @@ export class Names {
     if (name === "undefined") this.source.refuse(site, "Kernels have no undefined. Use a number such as NaN or -1.");
     return BUILTINS.has(name)
       ? { entity: "builtin", path: name === POWER_HELPER ? "Math.pow" : name }
-      : this.constantNamed(name, site);
+      : this.captured(name, site);
+  }
+
+  /** A minifier renames variables but not keys, so it can give one constant's variable the key of another. */
+  private captured(name: string, site: Site): Expression {
+    const value = this.constantNamed(name, site);
+    const { constants } = this.surroundings;
+    if (!this.mayBeMinified || name.length > LONGEST_MINIFIED_NAME || constants.size === 1) return value;
+    return this.source.refuse(
+      site,
+      `${name} is so short that a minifier could have given this name to another of the constants. ` +
+        `Take them from the fourth parameter: (args, index, extent, { ${[...constants.keys()].join(", ")} }).`,
+    );
   }
 }
