@@ -53,7 +53,7 @@ const SETTINGS: Record<keyof OpenOptions, Setting> = {
     parse: (text) => text.toLowerCase(),
   },
   devices: {
-    expected: `a count from 1 to ${MOST_DEVICES}, or a list of up to that many ordinals or UUIDs`,
+    expected: `a count from 1 to ${MOST_DEVICES}, or a list of up to that many ordinals or UUIDs, such as [0]`,
     accepts: (value) =>
       Array.isArray(value)
         ? isBetween(value.length, 1, MOST_DEVICES) && [...value].every((id) => isCount(id) || typeof id === "string")
