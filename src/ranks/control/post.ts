@@ -20,7 +20,10 @@ type Handler<Kind extends keyof Messages> = (message: Messages[Kind], from: numb
 
 /** How long a rank polls in vain before it sleeps. Without a bell, only a timer wakes it, so it polls for longer. */
 const PATIENCE_MS = { crowded: 0.05, withBell: 2, withoutBell: 20 };
-const YIELD_AFTER_MS = 0.06;
+/** An answer this soon after falling asleep suggests that its sender was waiting for this very core. */
+const SUSPECT_SLEEP_MS = 1;
+/** Yielding is slow in some sandboxes, so a rank does it only for a while after such a sign. */
+const YIELD_FOR_MS = 100;
 const NAP_MS = { withBell: 100, withoutBell: 1 };
 
 /** Sends and hands out the messages of one world. It polls only while somebody waits, and sleeps when nothing comes. */
@@ -38,6 +41,8 @@ export class Post implements Poller, Inbox {
   private readonly patienceMs: number;
   private state: "idle" | "polling" | "asleep" | "closed" = "idle";
   private quietSince = 0;
+  private asleepSince = 0;
+  private contestedUntil = 0;
   private inPoll = false;
 
   /** It is `crowded` when a rank that spins would keep another from its core. */
@@ -182,8 +187,7 @@ export class Post implements Poller, Inbox {
     }
     const now = performance.now();
     this.quietSince ||= now;
-    // On a busy machine the rank that is awaited may be waiting for this very core.
-    if (now - this.quietSince > YIELD_AFTER_MS) libc().sched_yield();
+    if (now < this.contestedUntil) libc().sched_yield();
     if (now - this.quietSince < this.patienceMs || !this.external) return;
     this.state = "asleep";
     this.scheduler.pump.remove(this);
@@ -197,6 +201,9 @@ export class Post implements Poller, Inbox {
   }
 
   private setAsleep(asleep: boolean): void {
+    const now = performance.now();
+    if (asleep) this.asleepSince = now;
+    else if (now - this.asleepSince < SUSPECT_SLEEP_MS) this.contestedUntil = now + YIELD_FOR_MS;
     for (const channel of this.channels) channel.sleep(asleep);
     if (asleep) this.vigil.begin();
     else this.vigil.end();

@@ -224,7 +224,7 @@ export default {
       after.descriptors <= before.descriptors && after.mappings <= before.mappings,
       JSON.stringify([before, after]),
     );
-    assert.ok(events > 0 && events < 64, `${events} events were made`);
+    assert.ok(after.stats.events > before.stats.events && events < 64, `${events} events were made`);
     assert.ok(after.heap - before.heap < MiB, `the heap grew by ${after.heap - before.heap} bytes`);
     assert.deepEqual([after.stats.pending, after.stats.cachedBytes], [0, before.stats.cachedBytes]);
   },
