@@ -125,7 +125,9 @@ export class MessageCollectives implements Collectives {
     const { scheduler } = this.exchange.seat.engine;
     // What the messages did to the result is asked only then, since a difference in the calls would be its real cause.
     const onOpen = (operation: Operation): void => {
-      operation.failure ??= scheduler.spread.causeIn(spans, operation.serial);
+      // The result may also hold another rank's copy of this rank's own failure, and the original is the one to report.
+      const first = round.operations.find(({ failure }) => failure)?.failure;
+      operation.failure ??= first ?? scheduler.spread.causeIn(spans, operation.serial);
       scheduler.conclude(operation);
     };
     const last = gate(scheduler, meeting, { reads: NO_SPANS, writes: spans, effect: "changes" }, { onOpen });
