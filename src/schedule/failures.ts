@@ -33,7 +33,10 @@ export class Failures {
   }
 
   markSeen(failure: FerryError): void {
-    const origin = this.originOf(failure, undefined);
+    this.markCallSeen(this.originOf(failure, undefined));
+  }
+
+  markCallSeen(origin: Origin): void {
     origin.seen = true;
     this.unseen.delete(origin);
     if (this.unseen.size === 0 && unreported.delete(this) && unreported.size === 0) {

@@ -1,5 +1,6 @@
 import { FerryError } from "../base/errors.js";
 import { NO_SPANS, type Span } from "../memory/block.js";
+import type { Origin } from "./failures.js";
 import { Operation } from "./operation.js";
 import type { Scheduler } from "./scheduler.js";
 
@@ -63,11 +64,15 @@ export class Waiter<T> {
     else this.fulfil(value);
   }
 
-  reject(failure: FerryError): void {
+  /** The failure may have begun in an earlier call. Hearing of it also covers any others of `call`. */
+  reject(failure: FerryError, call?: Origin): void {
     if (!this.settle()) return;
     const { promise, scheduler } = this;
     scheduler.failures.add(failure);
-    promise.onHeard = () => scheduler.failures.markSeen(failure);
+    promise.onHeard = () => {
+      scheduler.failures.markSeen(failure);
+      if (call) scheduler.failures.markCallSeen(call);
+    };
     if (promise.heard) promise.onHeard();
     else Promise.prototype.then.call(promise, undefined, () => {});
     if (scheduler.pump.isOverdue) setImmediate(this.refuse, failure);
@@ -110,7 +115,7 @@ export function outcomeOf<T>(
       return;
     }
     endScars(scheduler, operations);
-    waiter.reject(failure);
+    waiter.reject(failure, operations[0].origin);
   };
   for (const operation of operations) {
     if (operation.retired) continue;
