@@ -77,8 +77,13 @@ export function openSharedFile({ path, name }: FileAddress, bytes: number): numb
     // The link is read before, so as to open no other file, and after, since the number may have been reused meanwhile.
     if (path === `/dev/shm/${name}` || (/^\/proc\/\d+\/fd\/\d+$/.test(path) && isIt(path))) fd = openSync(path, "r+");
     if (fd !== undefined && isIt(`/proc/self/fd/${fd}`) && fstatSync(fd).size >= bytes) return fd;
-  } catch {
-    // Its owner has closed it, has ended, or is another user.
+  } catch (cause) {
+    // Any other error says that its owner has closed it, has ended, or is another user.
+    if ((cause as NodeJS.ErrnoException).code === "EMFILE") {
+      throw new FerryError("OUT_OF_HOST_MEMORY", "Too many files are open to share memory. Raise ulimit -n.", {
+        cause,
+      });
+    }
   }
   if (fd !== undefined) closeSync(fd);
   return undefined;

@@ -12,7 +12,7 @@ import type { Loan } from "./control/messages.js";
 import { gate } from "./gate.js";
 import type { Meeting } from "./meetings.js";
 import type { Member } from "./member.js";
-import { pinSegment } from "./transports/shared-memory.js";
+import { pinSegment, pinSegmentOf } from "./transports/shared-memory.js";
 import type { RankRoute, RankWindow } from "./types.js";
 
 export interface WindowRequest {
@@ -108,7 +108,7 @@ export class Window implements RankWindow<ArrayView> {
       const { loans, seat } = this.#member;
       const theirs = outlineOf(engine, outline.type, shape, { label: `${outline.label ?? "window"} of rank ${owner}` });
       const borrowed = loan && engine.allocator.adopt(loans.borrow(owner, loan, false));
-      this.#keep(owner, theirs, segment ? pinSegment(seat, Segment.open(segment)) : borrowed);
+      this.#keep(owner, theirs, segment ? pinSegmentOf(seat, owner, segment) : borrowed);
     });
     await opened.attend(undefined);
   }

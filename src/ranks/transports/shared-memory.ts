@@ -1,3 +1,4 @@
+import { FerryError, hasCode } from "../../base/errors.js";
 import type { Block } from "../../memory/block.js";
 import { Segment, type SegmentAddress } from "../../memory/segment.js";
 import type { Seat } from "../seat.js";
@@ -7,6 +8,16 @@ import { type Crossing, RING_BYTES } from "./chunks.js";
 /** Pins a segment until the allocator frees it. */
 export function pinSegment({ engine, home }: Seat, segment: Segment): Block {
   return engine.allocator.adopt(segment.pin(engine.driver, home.context));
+}
+
+/** Joining has shown that this rank can open the other's segments, so one that it cannot has gone with its owner. */
+export function pinSegmentOf(seat: Seat, owner: number, address: SegmentAddress): Block {
+  try {
+    return pinSegment(seat, Segment.open(address));
+  } catch (cause) {
+    if (!hasCode(cause, "TRANSPORT")) throw cause;
+    throw new FerryError("RANK_LOST", `Rank ${owner} has gone, and its shared memory with it.`, { cause });
+  }
 }
 
 /** On one machine both ranks map and pin the same ring, so nothing has to cross. */
@@ -27,7 +38,7 @@ export function sharedMemoryCrossing(seat: Seat, survey: Survey): Crossing {
       return ring;
     },
     ringFrom(rank) {
-      const ring = pinSegment(seat, Segment.open(announced[rank]));
+      const ring = pinSegmentOf(seat, rank, announced[rank]);
       seat.post.send(rank, "ringOpened", {});
       return ring;
     },
