@@ -66,6 +66,8 @@ const REFUSALS = [
   ["throw 1;", "throw 1;", "flag"],
   ["Atomics.add(out, 0, 1)", "Atomics.add(out, 0, 1)", "gpu.reduce"],
   ["Atomics.wait(counts, 0, 1)", "Atomics.wait(counts, 0, 1)", "Atomics.add"],
+  ["out[i] = Atomics.load(counts, 0)", "Atomics.load(counts, 0)", "Atomics.add"],
+  ["out[index] = 1", "index", "(args, [i])"],
   ["big[i] += 1n", "big[i]", "Number()"],
   ["big[i] = i", "big[i]", "BigInt()"],
   ["out[i] = big[i]", "out[i]", "Number()"],

@@ -2,7 +2,7 @@ import type * as Js from "acorn";
 import { INTRINSICS } from "../math/library.js";
 import { adviceFor } from "./advice.js";
 import { asNumber, BUILTIN_FUNCTIONS, call } from "./builtins.js";
-import type { Members } from "./members.js";
+import { ATOMICS_ADVICE, type Members } from "./members.js";
 import type { Meaning, Names } from "./names.js";
 import { coverageCounterName, isListHelper } from "./rewrites.js";
 import type { Source } from "./source.js";
@@ -115,7 +115,11 @@ export abstract class Expressions {
 
   protected asValue(meaning: Meaning, node: Node): Expression {
     if (!("entity" in meaning)) return meaning;
-    const remedy = meaning.entity === "builtin" ? "Call it" : "Use one part of it, as in x[i], index[0] or args.x";
+    if (meaning.entity === "index" || meaning.entity === "extent") {
+      const pattern = meaning.entity === "index" ? "(args, [i])" : "(args, index, [length])";
+      this.source.refuse(node, `The ${meaning.entity} is a list, even with one axis. Write ${pattern} => { ... }.`);
+    }
+    const remedy = meaning.entity === "builtin" ? "Call it" : "Use one part of it, as in x[i] or args.x";
     return this.source.refuse(node, `A number is needed here, and this is not one. ${remedy}.`);
   }
 
@@ -228,7 +232,7 @@ export abstract class Expressions {
     }
     if (path.startsWith("Atomics.")) {
       const array = given.length === 3 ? this.meaning(given[0]) : NOTHING;
-      if (!("entity" in array)) this.source.refuse(node, `Write ${path}(array, index, value).`);
+      if (!("entity" in array)) this.source.refuse(node, ATOMICS_ADVICE);
       return this.members.atomic(
         path.slice("Atomics.".length),
         array,

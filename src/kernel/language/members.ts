@@ -5,6 +5,7 @@ import type { Source } from "./source.js";
 import { type AtomicOperator, constant, type Expression, elementType, isBig, isFloat, type Site } from "./tree.js";
 
 const ATOMIC_OPERATORS = new Set<string>(["add", "sub", "and", "or", "xor", "exchange"] satisfies AtomicOperator[]);
+export const ATOMICS_ADVICE = `Kernels have Atomics.${[...ATOMIC_OPERATORS].join(", ")}, each as (array, index, value).`;
 
 /** Properties of the kernel's parameters, and elements of its arrays, used as the signature allows. */
 export class Members {
@@ -65,12 +66,7 @@ export class Members {
   }
 
   atomic(operator: string, target: Entity, index: Expression, value: Expression, site: Site): Expression {
-    if (!ATOMIC_OPERATORS.has(operator) || target.entity !== "array") {
-      this.source.refuse(
-        site,
-        `Kernels have Atomics.${[...ATOMIC_OPERATORS].join(", ")}, each as (array, index, value).`,
-      );
-    }
+    if (!ATOMIC_OPERATORS.has(operator) || target.entity !== "array") this.source.refuse(site, ATOMICS_ADVICE);
     const array = target.position;
     const { name, dtype } = this.parameters[array] as ArrayParameter;
     if (isFloat(dtype) || dtype.BYTES_PER_ELEMENT < 4) {

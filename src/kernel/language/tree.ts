@@ -22,7 +22,6 @@ export type Operator = Comparison | Rounding | Bitwise | Arithmetic | Intrinsic 
 export type AtomicOperator = "add" | "sub" | "and" | "or" | "xor" | "exchange";
 
 export const COMPARISONS: ReadonlySet<string> = new Set<Comparison>(["<", "<=", ">", ">=", "===", "!=="]);
-export const ROUNDINGS: ReadonlySet<string> = new Set<Rounding>(["floor", "ceil", "trunc", "round"]);
 export const BITWISE: ReadonlySet<string> = new Set<Bitwise>(["&", "|", "^", "<<", ">>", ">>>", "imul", "clz32"]);
 
 type Detail =
