@@ -69,6 +69,8 @@ test("help and the version exit with 0, and wrong usage with 2", async (t) => {
     [["doctor", "--devices", "0"], 2, /whole number/],
     [["check", "absent.js"], 2, /absent.js.*no such file/],
     [["bench", "--html", "absent/page.html"], 1, /Cannot write the page to absent\/page.html.*\(FILE\)/],
+    [["bench", "--html", "."], 1, /^gpuferry: Cannot write the page.*is a folder/],
+    [["trace", "-o", "absent/trace.json", "script.mjs"], 1, /^gpuferry: Cannot write the trace.*\(FILE\)\n$/],
   ];
   const results = await Promise.all(expectations.map(([args]) => run(...args)));
   for (const [i, [args, status, message]] of expectations.entries()) {

@@ -1,5 +1,9 @@
+import { accessSync, constants, existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { Presets, SingleBar } from "cli-progress";
 import Table from "cli-table3";
+import { asFerryError } from "../base/errors.js";
+import { isFolder } from "../base/paths.js";
 
 /** The first column holds labels. The others hold figures, or text when `align` is "left". */
 export function formatTable(head: string[], rows: readonly string[][], align: "left" | "right" = "right"): string {
@@ -14,6 +18,16 @@ export function formatTable(head: string[], rows: readonly string[][], align: "l
 
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
+}
+
+/** Finds out now, and not after a minute of work, that a result cannot be written. */
+export function checkWritable(path: string, result: string): void {
+  try {
+    if (isFolder(path)) throw new Error("it is a folder. Name a file");
+    accessSync(existsSync(path) ? path : dirname(path), constants.W_OK);
+  } catch (error) {
+    throw asFerryError(error, "FILE", `Cannot write the ${result} to ${path}`);
+  }
 }
 
 export interface Step {

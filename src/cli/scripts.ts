@@ -4,6 +4,7 @@ import { rmSync, statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { isatty } from "node:tty";
 import { traceFilesFor } from "../inspect/trace-files.js";
+import { checkWritable } from "./output.js";
 import { ENDING_SIGNALS, exitCodeFor } from "./signals.js";
 
 /** How long a script may take to end after a signal. */
@@ -30,6 +31,7 @@ export async function check(file: string, args: readonly string[]): Promise<void
 
 export async function trace(file: string, args: readonly string[], { output }: { output: string }): Promise<void> {
   const paths = [...traceFilesFor(resolve(output)).keys()];
+  if (!output.includes("%p")) for (const path of paths) checkWritable(path, "trace");
   const statOf = (path: string) => statSync(path, { throwIfNoEntry: false });
   const before = paths.map(statOf);
   const preload = new URL("./preload.js", import.meta.url).href;
