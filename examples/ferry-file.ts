@@ -82,7 +82,7 @@ async function measureLinks(): Promise<{ up: number; down: number; across: numbe
   const limits = { up: await best(here, pinned), down: await best(pinned, here), across: await best(next, here) };
   // The first large transfers start the copy threads and pin their buffers, which is no part of a link's speed.
   const scratch = await here.read();
-  for (let run = 0; run < 4; run++) await here.write(await here.read(scratch));
+  for (const until = performance.now() + 500; performance.now() < until; ) await here.write(await here.read(scratch));
   for (const array of [pinned, here, next]) array.dispose();
   return limits;
 }
