@@ -1,3 +1,4 @@
+import { libc } from "../base/libc.js";
 import { addressOf } from "../base/native.js";
 import { NO_SPANS, type Span } from "../memory/block.js";
 import { History } from "../memory/history.js";
@@ -23,6 +24,7 @@ export class Outside {
   ) {}
 
   memory(direction: Direction, spans: readonly Span[], view: ArrayBufferView, untouched: boolean): Operation[] {
+    if (spans.length === 1 && this.copyAtOnce(direction, spans[0], view)) return [];
     const { all } = new BorrowedBlock(view, this.borrowedHistory, untouched);
     const guard = this.check && !untouched && all.bytes > 0 && new BorrowGuard(this.transfers, all);
     const earlyCheck = guard && direction === "out" ? [guard.checkAfter(spans)] : [];
@@ -65,6 +67,17 @@ export class Outside {
     last.life = life;
     for (const piece of pieces) last.after.push(piece);
     return [...pieces, scheduler.add(last)];
+  }
+
+  /** With nothing queued and nothing failed, a short copy on the host has nothing to be ordered against. */
+  private copyAtOnce(direction: Direction, span: Span, view: ArrayBufferView): boolean {
+    const { scheduler } = this.transfers;
+    if (span.place || span.bytes > BRIEF_BYTES || span.block.writeCombined) return false;
+    if (scheduler.pending > 0 || scheduler.spread.active || scheduler.driver.inspector) return false;
+    if (direction === "in") libc().memmove(span.host, addressOf(view), span.bytes);
+    else libc().memmove(addressOf(view), span.host, span.bytes);
+    this.transfers.count(undefined, undefined, span.bytes);
+    return true;
   }
 
   private copyAlong(direction: Direction, spans: readonly Span[], outside: Span): Operation[] {
