@@ -21,6 +21,8 @@ export interface BlockSource {
   /** The context that it dies with. */
   readonly context?: Context;
   readonly writeCombined?: boolean;
+  /** Device memory of another runtime, on any GPU. `place` only opened it, and no other context may touch it. */
+  readonly foreign?: boolean;
   /** Given where several blocks stand for the same bytes. */
   readonly history?: History;
   readonly life?: Life;
@@ -36,6 +38,7 @@ export class Block {
   readonly place: Place | undefined;
   readonly context: Context | undefined;
   readonly writeCombined: boolean;
+  readonly foreign: boolean;
   readonly history: History;
   /** Of the scars that are made through it, if they do not last. */
   readonly life: Life | undefined;
@@ -57,6 +60,7 @@ export class Block {
     this.place = source.place;
     this.context = source.context;
     this.writeCombined = source.writeCombined ?? false;
+    this.foreign = source.foreign ?? false;
     this.history = source.history ?? new History();
     this.life = source.life;
     this.free = source.free;
@@ -73,6 +77,7 @@ export class Span implements Region, Range {
   // The block's own, repeated so that a call with a thousand spans need not visit their blocks.
   readonly history: History;
   readonly place: Place | undefined;
+  readonly foreign: boolean;
   readonly watched: boolean;
   segment: Segment | undefined = undefined;
 
@@ -85,6 +90,7 @@ export class Span implements Region, Range {
     this.address = block.address + offset;
     this.history = block.history;
     this.place = block.place;
+    this.foreign = block.foreign;
     this.watched = block.watched;
   }
 

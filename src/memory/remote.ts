@@ -37,7 +37,8 @@ export function exportBlock(driver: Driver, block: Block): string {
 export function adoptBlock(driver: Driver, place: Place, source: BlockAddress): Block {
   const { context } = place;
   const free = driver.adopt(context, source.address, source.bytes, source.kind);
-  return new Block({ ...source, place: source.kind === "device" ? place : undefined, context, free });
+  const foreign = source.kind === "device";
+  return new Block({ ...source, place: foreign ? place : undefined, foreign, context, free });
 }
 
 /** Device memory of another process. A handle does not say how many `bytes` it has. */
@@ -49,6 +50,7 @@ export function importBlock(driver: Driver, place: Place, handle: string, bytes:
     bytes,
     address,
     place,
+    foreign: true,
     context,
     free: () => driver.closeImport(context, address),
   });

@@ -15,7 +15,8 @@ import type { AttachOptions, ShareToken } from "./types.js";
 interface Attachment {
   readonly block: Block;
   readonly close: () => void;
-  users: number;
+  /** One for each array. */
+  readonly aliases: Set<Block>;
 }
 
 const attachments = new WeakMap<Engine, Map<string, Attachment>>();
@@ -37,21 +38,21 @@ export function attach<T extends DType>(
   const key = token.owner?.name ?? token.handle;
   const attachment = opened.get(key) ?? open(engine, place ?? engine.places.handy, token);
   opened.set(key, attachment);
-  attachment.users++;
-  const letGo = (): void => {
-    if (--attachment.users > 0) return;
-    opened.delete(key);
-    attachment.close();
-  };
-  const { block } = attachment;
+  const { block, aliases } = attachment;
   const end = token.offset + outline.bytes;
+  const letGo = (): void => {
+    aliases.delete(alias);
+    if (aliases.size === 0 && opened.delete(key)) attachment.close();
+  };
+  const alias = aliasOf(block, letGo, end);
+  aliases.add(alias);
   try {
     checkInside(engine, block, end);
   } catch (error) {
     letGo();
     throw error;
   }
-  const alias = engine.allocator.adopt(aliasOf(block, letGo, end));
+  engine.allocator.adopt(alias);
   return arrayInBlock(
     engine,
     outline,
@@ -59,6 +60,15 @@ export function attach<T extends DType>(
     alias,
     token.offset,
   );
+}
+
+/** For a runtime that is closing, and whose work is over. */
+export function closeAttachments(engine: Engine): void {
+  attachments.get(engine)?.forEach(({ aliases, close }, key, opened) => {
+    if ([...aliases].some((alias) => alias.aliased)) return;
+    opened.delete(key);
+    close();
+  });
 }
 
 function placeOn(engine: Engine, uuid: string): Place | undefined {
@@ -74,7 +84,19 @@ export function reachGpu(engine: Engine, place: Place, uuid: string): string | u
   return kind === "staged" ? reason : undefined;
 }
 
-function open(engine: Engine, place: Place, { handle, uuid, owner }: ShareToken): Attachment {
+/** A driver opens memory across GPUs even where the bytes are then dropped. Reads travel one way and writes the other. */
+function checkPathTo(engine: Engine, place: Place, uuid: string): void {
+  const holder = placeOn(engine, uuid);
+  if (!holder) throw new Error("The path there cannot be tested.");
+  if (holder.gpu === place.gpu) return;
+  const { links } = engine.transfers;
+  const broken = [links.between(place, holder), links.between(holder, place)].find(({ kind }) => kind === "staged");
+  if (broken)
+    throw new Error(`It has no peer path there: ${broken.reason}. Attach it to ${holder}, and copy with set.`);
+}
+
+function open(engine: Engine, place: Place, token: ShareToken): Attachment {
+  const { uuid, owner } = token;
   const signature = owner && signLedger<BlockAddress>(owner);
   if (!signature && owner?.process.startsWith(containerId())) {
     const message = "The token's array is gone: it was disposed, or its process has ended or is another user's.";
@@ -82,12 +104,12 @@ function open(engine: Engine, place: Place, { handle, uuid, owner }: ShareToken)
   }
   try {
     const isOurs = signature !== undefined && owner?.process === processId();
-    const block = isOurs ? openOwn(engine, place, uuid, signature.entry) : importBlock(engine.driver, place, handle);
+    const block = openBlock(engine, place, token, isOurs ? signature.entry : undefined);
     const close = (): void => {
       block.free?.();
       signature?.withdraw();
     };
-    return { block, close, users: 0 };
+    return { block, close, aliases: new Set() };
   } catch (cause) {
     signature?.withdraw();
     if (hasCode(cause, "DEVICE_LOST")) throw cause;
@@ -100,13 +122,12 @@ function open(engine: Engine, place: Place, { handle, uuid, owner }: ShareToken)
   }
 }
 
-/** A process cannot open its own IPC handle, and has no need to. */
-function openOwn(engine: Engine, place: Place, uuid: string, source: BlockAddress): Block {
-  const own = engine.allocator.blockAt(source.address);
+/** A process cannot open its own IPC handle, and has no need to: it knows the `source`. */
+function openBlock(engine: Engine, place: Place, { handle, uuid }: ShareToken, source?: BlockAddress): Block {
+  const own = source && engine.allocator.blockAt(source.address);
   if (own) return aliasOf(own, () => {});
-  const obstacle = reachGpu(engine, place, uuid);
-  if (obstacle) throw new Error(`It has no peer path there: ${obstacle}.`);
-  return adoptBlock(engine.driver, place, source);
+  checkPathTo(engine, place, uuid);
+  return source ? adoptBlock(engine.driver, place, source) : importBlock(engine.driver, place, handle);
 }
 
 /** Only the driver knows how large an imported allocation is. */

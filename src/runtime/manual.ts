@@ -141,6 +141,7 @@ class HandStream implements ManualStream {
     const [to, from] = [block.checkDeclared(target, true), block.checkDeclared(source, false)];
     if (!to || !from) return;
     if (to.overlaps(from)) throw invalid(`A stream cannot copy (${source}) over itself. Use set, outside manual.`);
+    if (to.foreign || from.foreign) this.#checkOwnContext([to, from]);
     for (const command of copyCommands(to, from)) streams.enqueue(this.#lane, command, engine.noteOf("copy"));
   }
 
@@ -200,7 +201,18 @@ class HandStream implements ManualStream {
       result = use(handle);
     };
     const command = { kind: "native" as const, ...spansOf(engine, touches, "native"), run };
+    this.#checkOwnContext([...command.reads, ...command.writes].filter((span) => span.foreign));
     this.#block.open().enqueue(this.#lane, command, engine.noteOf("native"));
     return result as Result;
+  }
+
+  #checkOwnContext(spans: readonly Span[]): void {
+    const { place } = this.#lane;
+    const other = spans.find((span) => span.place && span.place.contextIndex !== place.contextIndex)?.place;
+    if (!other) return;
+    throw invalid(
+      `Only the device that opened another rank's or an attached array can reach it, but this involves ${place} ` +
+        `and ${other}. Use a stream and arrays of that device, or use set, outside manual.`,
+    );
   }
 }

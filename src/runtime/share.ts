@@ -5,6 +5,7 @@ import type { Place } from "../memory/place.js";
 import { addressOfBlock, exportBlock, processId } from "../memory/remote.js";
 import { whenReady } from "../schedule/outcome.js";
 import { invalid } from "./arguments.js";
+import { closeAttachments } from "./attach.js";
 import type { Engine } from "./engine.js";
 import type { Slice } from "./slice.js";
 import type { ShareToken } from "./types.js";
@@ -39,6 +40,8 @@ function exportOf(engine: Engine, block: Block): Export {
   let retry: NodeJS.Timeout | undefined;
   const atClose = (): void => {
     clearTimeout(retry);
+    // This runtime may have signed the ledger itself.
+    closeAttachments(engine);
     if (ledger.closeIfUnused()) return;
     // Waiting for a stranger could take for ever, so the block is left to the end of the process.
     block.aliased = true;

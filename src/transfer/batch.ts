@@ -52,8 +52,10 @@ function sendIndependent(
   for (let first = begin, next = begin; first < end; first = next) {
     const to = targets[first].place;
     const from = sources[first].place;
+    const foreign = targets[first].foreign || sources[first].foreign;
     let bytes = 0;
     while (next < end && targets[next].place === to && sources[next].place === from) {
+      if ((targets[next].foreign || sources[next].foreign) !== foreign) break;
       if (!suitsTable(targets[next], sources[next])) break;
       bytes += targets[next++].bytes;
     }
@@ -61,12 +63,12 @@ function sendIndependent(
       bytes = targets[first].bytes;
       carrier.send(targets[first], sources[next++]);
     } else {
-      const group = groupFor(carrier, groups, from, to);
+      const group = groupFor(carrier, groups, foreign, from, to);
       group.targets = extend(group.targets, targets, first, next);
       group.sources = extend(group.sources, sources, first, next);
       group.bytes += bytes;
     }
-    carrier.count(to, from, bytes);
+    carrier.count(to, from, bytes, foreign);
   }
   for (const group of groups.values()) sendGroup(carrier, group);
 }
@@ -81,8 +83,14 @@ function extend(list: Span[], spans: readonly Span[], begin: number, end: number
   return list;
 }
 
-function groupFor({ links, places }: Carrier, groups: Map<number, Group>, from?: Place, to?: Place): Group {
-  const stagedTo = from && to && links.between(from, to).kind === "staged" ? to : undefined;
+function groupFor(
+  { links, places }: Carrier,
+  groups: Map<number, Group>,
+  foreign: boolean,
+  from?: Place,
+  to?: Place,
+): Group {
+  const stagedTo = from && to && links.between(from, to, foreign).kind === "staged" ? to : undefined;
   const key = ((from ?? to) as Place).contextIndex + places.all.length * (stagedTo ? stagedTo.contextIndex + 1 : 0);
   const group = groups.get(key) ?? { targets: [], sources: [], stagedTo, bytes: 0 };
   groups.set(key, group);

@@ -9,6 +9,8 @@ export interface Link {
   readonly reason: string;
 }
 
+const FOREIGN: Link = { kind: "staged", reason: "only the device that opened another runtime's memory can reach it" };
+
 /** Finds each direction's link at first use. Unless it is staged, the sender can write the receiver's memory. */
 export class Links {
   private readonly known: Link[][];
@@ -22,7 +24,9 @@ export class Links {
     this.known = places.all.map(() => []);
   }
 
-  between(from: Place, to: Place): Link {
+  /** Where an end is `foreign`, its place is not the GPU that holds it, so the link between the two proves nothing. */
+  between(from: Place, to: Place, foreign: boolean = false): Link {
+    if (foreign && from.contextIndex !== to.contextIndex) return FOREIGN;
     this.known[from.index][to.index] ??= Object.freeze(this.find(from, to));
     return this.known[from.index][to.index];
   }

@@ -22,7 +22,7 @@ export interface Carrier {
   /** Gives up memory once the work queued on it is done, or leaves it to the recording that the work is part of. */
   releaseScratch(block: Block): void;
   /** Adds to the statistics. An end with no place is on the host. */
-  count(to: Place | undefined, from: Place | undefined, bytes: number): void;
+  count(to: Place | undefined, from: Place | undefined, bytes: number, foreign?: boolean): void;
   /** Queues a copy by the first route that connects its ends. */
   send(to: Span, from: Span): Operation;
 }

@@ -47,7 +47,7 @@ export class Transfers implements Carrier {
 
   /** The spans are equally long and not empty. They may overlap. */
   copy(to: Span, from: Span): Operation {
-    this.count(to.place, from.place, to.bytes);
+    this.count(to.place, from.place, to.bytes, to.foreign || from.foreign);
     return this.send(to, from);
   }
 
@@ -63,9 +63,9 @@ export class Transfers implements Carrier {
     this.scheduler.add(sizedOperation(command, "replaces", lane, span.bytes));
   }
 
-  count(to: Place | undefined, from: Place | undefined, bytes: number): void {
+  count(to: Place | undefined, from: Place | undefined, bytes: number, foreign: boolean = false): void {
     const counts = this.bytesByRoute;
-    const link = to && from && this.links.between(from, to).kind;
+    const link = to && from && this.links.between(from, to, foreign).kind;
     if (link === "local") counts.local += bytes;
     else if (link) counts[link] += bytes;
     else if (to) counts.upload += bytes;

@@ -9,7 +9,7 @@ import type { Carrier, Route } from "../route.js";
 export const direct: Route = {
   connects({ links }, to, from) {
     const [target, source] = [to.place, from.place];
-    return !target || !source || links.between(source, target).kind !== "staged";
+    return !target || !source || links.between(source, target, to.foreign || from.foreign).kind !== "staged";
   },
 
   queue(carrier, to, from) {
