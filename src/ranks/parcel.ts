@@ -176,6 +176,8 @@ export class Send extends Parcel {
 
   /** Only steps of its own will read the array, and on a device those can queue behind the work that fills it. */
   planToLeaveEarly(): void {
+    // Bytes that have left can be received at any moment, so an abort could not promise that they never will be.
+    if (this.signal) return;
     this.mayLeaveEarly = true;
     if (this.array.spans.every((span) => span.place)) this.awaits = "submitted";
   }
