@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readlinkSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
@@ -104,6 +104,17 @@ for (const [name, options, skip] of [
     });
   });
 }
+
+test("closing frees an array that its own runtime has attached", async () => {
+  const gpu = await open({ backend: "cpu" });
+  const array = gpu.devices[0].alloc(Int32Array, 4, { shared: true });
+  await gpu.attach(await array.share());
+  const maps = () => readFileSync("/proc/self/maps", "latin1").split("\n");
+  const mapping = maps().find((line) => line.startsWith(`${array.pointer.toString(16)}-`));
+  assert.match(mapping, /memfd/);
+  await gpu.close();
+  assert.ok(!maps().includes(mapping));
+});
 
 test("only an array allocated as shared can be shared", async (t) => {
   const gpu = await openFor(t, { backend: "cpu" });
