@@ -7,19 +7,10 @@ import { adoptBlock, aliasOf, type BlockAddress, containerId, importBlock, proce
 import { arrayInBlock, outlineOf } from "./allocate.js";
 import { checkOptions, checkSignal } from "./arguments.js";
 import type { ArrayView } from "./array.js";
+import { type Attachment, attachments } from "./attachments.js";
 import type { Engine } from "./engine.js";
 import { checkToken } from "./token.js";
 import type { AttachOptions, ShareToken } from "./types.js";
-
-/** One allocation, opened once for all the arrays in it, so that work on them is ordered. */
-interface Attachment {
-  readonly block: Block;
-  readonly close: () => void;
-  /** One for each array. */
-  readonly aliases: Set<Block>;
-}
-
-const attachments = new WeakMap<Engine, Map<string, Attachment>>();
 
 export function attach<T extends DType>(
   engine: Engine,
@@ -60,15 +51,6 @@ export function attach<T extends DType>(
     alias,
     token.offset,
   );
-}
-
-/** For a runtime that is closing, and whose work is over. */
-export function closeAttachments(engine: Engine): void {
-  attachments.get(engine)?.forEach(({ aliases, close }, key, opened) => {
-    if ([...aliases].some((alias) => alias.aliased)) return;
-    opened.delete(key);
-    close();
-  });
 }
 
 function placeOn(engine: Engine, uuid: string): Place | undefined {

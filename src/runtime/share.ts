@@ -5,7 +5,7 @@ import type { Place } from "../memory/place.js";
 import { addressOfBlock, exportBlock, processId } from "../memory/remote.js";
 import { whenReady } from "../schedule/outcome.js";
 import { invalid } from "./arguments.js";
-import { closeAttachments } from "./attach.js";
+import { closeAttachments } from "./attachments.js";
 import type { Engine } from "./engine.js";
 import type { Slice } from "./slice.js";
 import type { ShareToken } from "./types.js";
