@@ -170,9 +170,9 @@ describe("a world of one", () => {
   test("is closed with its runtime, which cancels what is unmatched", async (t) => {
     const gpu = await openFor(t, { backend: "cpu" });
     const world = await join(gpu);
-    const pending = world.recv(world.device.alloc(Int32Array, 4), 0);
+    const cancelled = assert.rejects(world.recv(world.device.alloc(Int32Array, 4), 0), { code: "CLOSED" });
     await gpu.close();
-    await assert.rejects(pending, { code: "CLOSED" });
+    await cancelled;
     await world.close();
   });
 });

@@ -24,6 +24,12 @@ class Traffic {
   readonly unmatchedReceives = new TagQueues<Receive>();
   /** Why nothing new can be matched. */
   over: FerryError | undefined = undefined;
+  /** A rank that is leaving still takes part in the collectives up to this one. */
+  lastMeeting = 0;
+
+  overFor(tag: number): FerryError | undefined {
+    return tag < 0 && -tag <= this.lastMeeting ? undefined : this.over;
+  }
 }
 
 /** Matches sends with receives, which is the receiver's job, and has the sender pick a transport once both are ready. */
@@ -52,7 +58,8 @@ export class Exchange implements Depot, Party {
 
   send(array: Slice, to: number, tag: number, signal: AbortSignal | undefined): Operation {
     const send = new Send(this, array, to, tag, signal);
-    const { sends, over } = this.traffic[to];
+    const { sends } = this.traffic[to];
+    const over = this.traffic[to].overFor(tag);
     send.id = ++this.lastId;
     sends.set(send.id, send);
     this.parcels.add(send);
@@ -67,7 +74,8 @@ export class Exchange implements Depot, Party {
 
   receive(array: Slice, from: number, tag: number, signal: AbortSignal | undefined): Operation {
     const receive = new Receive(this, array, from, tag, signal);
-    const { unmatchedOffers, unmatchedReceives, over } = this.traffic[from];
+    const { unmatchedOffers, unmatchedReceives } = this.traffic[from];
+    const over = this.traffic[from].overFor(tag);
     this.parcels.add(receive);
     array.engine.scheduler.add(receive.operation);
     if (receive.hasEnded) return receive.operation;
@@ -99,14 +107,20 @@ export class Exchange implements Depot, Party {
     for (const parcel of [...this.parcels].filter(which).reverse()) parcel.cancel(failure);
   }
 
-  onLeaving(rank: number, failure: FerryError): void {
-    this.traffic[rank].over ??= failure;
-    this.cancel((parcel) => parcel.peer === rank && !parcel.isMatched, failure);
+  onLeaving(rank: number, lastMeeting: number, failure: FerryError): void {
+    const traffic = this.traffic[rank];
+    traffic.over ??= failure;
+    traffic.lastMeeting = lastMeeting;
+    this.cancel(
+      ({ peer, isMatched, tag }) => peer === rank && !isMatched && traffic.overFor(tag) !== undefined,
+      failure,
+    );
   }
 
   onGone(rank: number, gone: FerryError): void {
     const traffic = this.traffic[rank];
     traffic.over ??= gone;
+    traffic.lastMeeting = 0;
     for (const parcel of [...this.parcels].reverse()) if (parcel.peer === rank) parcel.end(traffic.over);
     for (const offer of traffic.offers.values()) this.spoil(traffic, offer, traffic.over);
   }

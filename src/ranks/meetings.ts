@@ -1,4 +1,4 @@
-import { FerryError } from "../base/errors.js";
+import { asFerryError, FerryError } from "../base/errors.js";
 import { abortError } from "../schedule/outcome.js";
 import { errorFrom, failureOf, type Messages } from "./control/messages.js";
 import type { Party } from "./control/post.js";
@@ -109,8 +109,10 @@ export class Meeting implements Wait {
 export class Meetings implements Party {
   readonly pending = new Map<number, Meeting>();
   private readonly early = new Map<number, [Note, number][]>();
-  private readonly absent = new Map<number, FerryError>();
-  private last = 0;
+  /** By rank, why it will come to no meeting after the one of that number. */
+  private readonly absent = new Map<number, { readonly after: number; readonly failure: FerryError }>();
+  /** The number of this rank's latest call. */
+  last = 0;
 
   /** `onFailure` is also told of a call that passed here, and that another rank then gave up. */
   constructor(
@@ -121,7 +123,7 @@ export class Meetings implements Party {
     seat.post.on("note", (note, from) => {
       const meeting = this.pending.get(note.number);
       if (meeting) meeting.hear(note, from);
-      else if (note.number > this.last)
+      else if (Number.isInteger(note.number) && note.number > this.last)
         this.early.set(note.number, [...(this.early.get(note.number) ?? []), [note, from]]);
       else if (note.failure) onFailure(note.number, errorFrom(from, note.failure));
     });
@@ -133,18 +135,52 @@ export class Meetings implements Party {
 
   /** `what` is the call, with all that the ranks must agree on. The meeting may have failed already. */
   open(what: string, signal: AbortSignal | undefined): Meeting {
-    const meeting = new Meeting(this, ++this.last, what, signal);
+    return this.convene(++this.last, what, signal);
+  }
+
+  /**
+   * The second phase of a call, opened along with the first. It takes no whole number, so that a rank that makes another
+   * call instead stays in step.
+   */
+  openSequel({ number, doing, signal }: Meeting): Meeting {
+    return this.convene(number + 0.5, doing, signal);
+  }
+
+  /** Checks the arguments of a call. One that is refused still takes its turn, and fails on every rank. */
+  vet<Checked>(call: string, check: () => Checked): Checked {
+    try {
+      return check();
+    } catch (error) {
+      const failure = failureOf(asFerryError(error, "INVALID_ARGUMENT", `${call} was refused`));
+      this.early.delete(++this.last);
+      this.seat.post.sendToOthers("note", { number: this.last, what: call, failure });
+      throw error;
+    }
+  }
+
+  onLeaving(rank: number, after: number, cause: FerryError): void {
+    const failure = this.absent.get(rank)?.failure ?? cause;
+    this.absent.set(rank, { after, failure });
+    for (const meeting of [...this.pending.values()]) this.failIfForsaken(meeting);
+  }
+
+  onGone(rank: number, failure: FerryError): void {
+    this.onLeaving(rank, 0, failure);
+  }
+
+  private convene(number: number, what: string, signal: AbortSignal | undefined): Meeting {
+    const meeting = new Meeting(this, number, what, signal);
     this.pending.set(meeting.number, meeting);
     for (const [note, from] of this.early.get(meeting.number) ?? []) meeting.hear(note, from);
     this.early.delete(meeting.number);
-    for (const [rank, failure] of this.absent) if (!meeting.has(rank)) meeting.fail(failure);
+    this.failIfForsaken(meeting);
     this.seat.post.wake();
     return meeting;
   }
 
-  onGone(rank: number, failure: FerryError): void {
-    const first = this.absent.get(rank) ?? failure;
-    this.absent.set(rank, first);
-    for (const meeting of [...this.pending.values()]) if (!meeting.has(rank)) meeting.fail(first);
+  private failIfForsaken(meeting: Meeting): void {
+    for (const [rank, { after, failure }] of this.absent) {
+      if (Math.floor(meeting.number) > after && !meeting.has(rank)) meeting.fail(failure);
+    }
   }
 }

@@ -68,10 +68,10 @@ export class Member {
     ];
 
     watchForDeadlock(post, () => [...this.meetings.pending.values(), ...exchange.parcels]);
-    post.on("leaving", (_, from) => {
+    post.on("leaving", ({ lastMeeting }, from) => {
       const failure = new FerryError("RANK_LOST", `Rank ${from} has closed its world, so it cannot take part.`);
-      this.meetings.onGone(from, failure);
-      exchange.onLeaving(from, failure);
+      this.meetings.onLeaving(from, lastMeeting, failure);
+      exchange.onLeaving(from, lastMeeting, failure);
       this.nccl?.onLeaving(from);
     });
     engine.allocator.exportsLargeBlocks ||= neighbours.length > 1;
@@ -121,15 +121,14 @@ export class Member {
   private async windDown(): Promise<void> {
     const { exchange, meetings, loans } = this;
     const { engine, post } = this.seat;
-    const closed = new FerryError(
-      "CLOSED",
-      "The world was closed before this call was matched. Await it before closing.",
-    );
-    engine.scheduler.failures.markSeen(closed);
     post.collect();
-    for (const meeting of [...meetings.pending.values()]) meeting.cancel(closed);
-    exchange.cancel(({ isMatched, tag }) => !isMatched && tag >= 0, closed);
-    post.sendToOthers("leaving", {});
+    // Newest first, since ending one can start the one behind it. Each has an error of its own, to be heard of.
+    for (const parcel of [...exchange.parcels].reverse()) {
+      if (parcel.isMatched || parcel.tag < 0) continue;
+      const message = `The world was closed before the ${parcel.doing} was matched. Await it before closing.`;
+      parcel.cancel(new FerryError("CLOSED", message));
+    }
+    post.sendToOthers("leaving", { lastMeeting: meetings.last });
     for (const release of [...this.windows]) release();
     await post.until(
       () => !exchange.isWaiting && !meetings.isWaiting && this.chunks.isStill && this.nccl?.isStill !== false,

@@ -59,8 +59,14 @@ export async function muster(patience: Patience): Promise<Roll> {
   if (job && job.size > 1) return musterByMpi(job, generation, patience);
   const { rank = 0, size = 1, data, ended = [] } = assignment ?? {};
   const hosts = new Array<string>(size).fill("");
-  const channels = await connectLocally(rank, hosts, assignment?.job ?? "", generation, patience, ended);
-  return { rank, hosts, data, channels, mpi: undefined };
+  try {
+    const channels = await connectLocally(rank, hosts, assignment?.job ?? "", generation, patience, ended);
+    return { rank, hosts, data, channels, mpi: undefined };
+  } catch (error) {
+    // The late ranks have yet to make this join, so another try must be for the same world.
+    if (joins === generation + 1) joins = generation;
+    throw error;
+  }
 }
 
 async function musterByMpi(job: MpiJob, generation: number, patience: Patience): Promise<Roll> {
@@ -77,6 +83,7 @@ async function musterByMpi(job: MpiJob, generation: number, patience: Patience):
   const mpi = remote.length > 0 ? new MpiChannel(session, remote, generation) : undefined;
   const [secret] = cards[hosts.indexOf(hosts[rank])].split(" ");
   const channels = await connectLocally(rank, hosts, secret, generation, patience, []);
+  session.local.push(...channels);
   return { rank, hosts, data: undefined, channels: mpi ? [...channels, mpi] : channels, mpi };
 }
 

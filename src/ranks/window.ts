@@ -46,12 +46,13 @@ export class Window implements RankWindow<ArrayView> {
     this.route = routeOf(member, request.pinned);
   }
 
-  static async open(member: Member, request: WindowRequest): Promise<Window> {
-    const window = new Window(member, request);
-    const { outline, pinned, signal } = request;
+  static async open(member: Member, check: () => WindowRequest): Promise<Window> {
+    const window = member.meetings.vet("window", () => new Window(member, check()));
+    const { outline, pinned, signal } = window.#request;
     const what = `window(${outline.type.name}${pinned ? ", pinned" : ""})`;
     // Both are numbered now, since other collective calls may come before the first has passed.
-    const [allocated, opened] = [member.meetings.open(what, signal), member.meetings.open(what, signal)];
+    const allocated = member.meetings.open(what, signal);
+    const opened = member.meetings.openSequel(allocated);
     window.#number = allocated.number;
     member.windows.add(window.#release);
     try {
@@ -76,17 +77,13 @@ export class Window implements RankWindow<ArrayView> {
   }
 
   fence(options?: WaitOptions): Promise<void> {
-    return this.#member.call("fence", () => {
-      if (this.#closing)
-        throw new FerryError("CLOSED", "fence was called after the window's close. Open a new window.");
-      return this.#fence("fence", signalOf(options, "fence"));
-    });
+    return this.#member.call("fence", () => this.#fence("fence", options));
   }
 
   close(options?: WaitOptions): Promise<void> {
     if (this.#closing || this.#member.isLeaving) return Promise.resolve(this.#closing?.catch(() => {}));
     return this.#member.call("close", () => {
-      this.#closing = this.#fence("close", signalOf(options, "close"));
+      this.#closing = this.#fence("close", options);
       this.#release();
       return this.#closing;
     });
@@ -142,7 +139,11 @@ export class Window implements RankWindow<ArrayView> {
   }
 
   /** A failure on any rank fails this fence on all, and spoils the whole window until the next. */
-  #fence(call: string, signal: AbortSignal | undefined): Promise<void> {
+  #fence(call: string, options: WaitOptions | undefined): Promise<void> {
+    const signal = this.#member.meetings.vet(call, () => {
+      if (!this.#closing) return signalOf(options, call);
+      throw new FerryError("CLOSED", "fence was called after the window's close. Open a new window.");
+    });
     const { scheduler } = this.#member.seat.engine;
     const spans = this.#arrays.flatMap((array) => array.spans);
     const meeting = this.#member.meetings.open(`${call} of window #${this.#number}`, signal);

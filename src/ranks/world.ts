@@ -16,6 +16,9 @@ import type { Member } from "./member.js";
 import type { RankRoute, RankWindow, WindowOptions, World } from "./types.js";
 import { Window } from "./window.js";
 
+/** All that the ranks must agree on, and how to queue this rank's part. */
+type Agenda = readonly [what: string, queue: (meeting: Meeting) => Operation[]];
+
 const nothing = (): void => {};
 
 /** The world that `join` returns. Each method checks its arguments and hands on. */
@@ -78,32 +81,31 @@ export class RankWorld<Data> implements World<Data> {
   }
 
   barrier(options?: WaitOptions): Promise<void> {
-    return this.#queue("barrier", options, (signal) =>
-      this.#meet("barrier()", signal, (meeting) => {
-        meeting.arrive();
-        return [
-          gate(this.#member.seat.engine.scheduler, meeting, { reads: NO_SPANS, writes: NO_SPANS, effect: "none" }),
-        ];
-      }),
-    );
+    const attend = (meeting: Meeting): Operation[] => {
+      meeting.arrive();
+      return [gate(this.#member.seat.engine.scheduler, meeting, { reads: NO_SPANS, writes: NO_SPANS, effect: "none" })];
+    };
+    return this.#meet("barrier", options, () => ["barrier()", attend]);
   }
 
   broadcast(given: FerryArray, root: number, options?: WaitOptions): Promise<void> {
-    return this.#queue("broadcast", options, (signal) => {
+    return this.#meet("broadcast", options, () => {
       const array = this.#array(given, "The array of broadcast");
       const from = this.#member.checkRank(root, "The root of broadcast");
-      return this.#meet(`broadcast(${describe(array)}, ${from})`, signal, (meeting) =>
-        this.#member.collectives.broadcast(meeting, array, from),
-      );
+      return [
+        `broadcast(${describe(array)}, ${from})`,
+        (meeting) => this.#member.collectives.broadcast(meeting, array, from),
+      ];
     });
   }
 
   allReduce(given: FerryArray, op: ReduceOp, options?: WaitOptions): Promise<void> {
-    return this.#queue("allReduce", options, (signal) => {
+    return this.#meet("allReduce", options, () => {
       const array = checkReducible(this.#member.seat.engine, given, op, "allReduce");
-      return this.#meet(`allReduce(${describe(array)}, "${op}")`, signal, (meeting) =>
-        this.#member.collectives.allReduce(meeting, array, op),
-      );
+      return [
+        `allReduce(${describe(array)}, "${op}")`,
+        (meeting) => this.#member.collectives.allReduce(meeting, array, op),
+      ];
     });
   }
 
@@ -112,7 +114,7 @@ export class RankWorld<Data> implements World<Data> {
     givenWhole: FerryArray<T>,
     options?: WaitOptions,
   ): Promise<void> {
-    return this.#queue("allGather", options, (signal) => {
+    return this.#meet("allGather", options, () => {
       const part = this.#array(givenPart, "The part of allGather");
       const whole = this.#array(givenWhole, "The whole of allGather");
       if (part.dtype !== whole.dtype || part.length * this.size !== whole.length) {
@@ -122,21 +124,21 @@ export class RankWorld<Data> implements World<Data> {
             `${part.dtype.name}[${part.length * this.size}], not (${whole}).`,
         );
       }
-      return this.#meet(`allGather(${describe(part)})`, signal, (meeting) =>
-        this.#member.collectives.allGather(meeting, part, whole),
-      );
+      return [`allGather(${describe(part)})`, (meeting) => this.#member.collectives.allGather(meeting, part, whole)];
     });
   }
 
   window<A extends FerryArray>(type: DType, shape: Shape, given?: WindowOptions): Promise<RankWindow<A>> {
     const member = this.#member;
     return member.call("window", () => {
-      const options = checkOptions(given, "window", ["label", "pinned", "writeCombined", "signal"]);
-      const pinned = checkFlag(options.pinned, "pinned");
-      const writeCombined = checkFlag(options.writeCombined, "writeCombined");
-      if (writeCombined && !pinned) throw invalid("Only a pinned window can be write-combined. Add pinned: true.");
-      const outline = outlineOf(member.seat.engine, type, shape, options);
-      const window = Window.open(member, { outline, pinned, writeCombined, signal: checkSignal(options.signal) });
+      const window = Window.open(member, () => {
+        const options = checkOptions(given, "window", ["label", "pinned", "writeCombined", "signal"]);
+        const pinned = checkFlag(options.pinned, "pinned");
+        const writeCombined = checkFlag(options.writeCombined, "writeCombined");
+        if (writeCombined && !pinned) throw invalid("Only a pinned window can be write-combined. Add pinned: true.");
+        const outline = outlineOf(member.seat.engine, type, shape, options);
+        return { outline, pinned, writeCombined, signal: checkSignal(options.signal) };
+      });
       return window as Promise<RankWindow> as Promise<RankWindow<A>>;
     });
   }
@@ -164,15 +166,20 @@ export class RankWorld<Data> implements World<Data> {
   }
 
   /** A rank that cannot queue its part, for lack of memory, say, must not leave the others waiting. */
-  #meet(what: string, signal: AbortSignal | undefined, queue: (meeting: Meeting) => Operation[]): Operation[] {
-    const meeting = this.#member.meetings.open(what, signal);
-    try {
-      return queue(meeting);
-    } catch (error) {
-      this.#member.seat.engine.scheduler.failures.markSeen(error as FerryError);
-      meeting.fail(error as FerryError);
-      throw error;
-    }
+  #meet(call: string, options: WaitOptions | undefined, check: () => Agenda): Promise<void> {
+    const { meetings, seat } = this.#member;
+    const { scheduler } = seat.engine;
+    return this.#member.call(call, () => {
+      const [signal, [what, queue]] = meetings.vet(call, () => [signalOf(options, call), check()] as const);
+      const meeting = meetings.open(what, signal);
+      try {
+        return outcomeOf(scheduler, queue(meeting), nothing, signal);
+      } catch (error) {
+        scheduler.failures.markSeen(error as FerryError);
+        meeting.fail(error as FerryError);
+        throw error;
+      }
+    });
   }
 }
 

@@ -57,8 +57,8 @@ export interface Messages {
   note: { number: number; what: string; value?: unknown; failure?: Failure };
   standstill: Standstill;
   deadlock: { failure: Failure };
-  /** It will make no more calls, but finishes those that are matched. */
-  leaving: Record<string, never>;
+  /** It will make no more calls, but finishes those that are matched, and the collectives up to `lastMeeting`. */
+  leaving: { lastMeeting: number };
 }
 
 export function failureOf({ code, message }: FerryError): Failure {

@@ -1,6 +1,9 @@
 const PROBE_EVERY_MS = 100;
 const PROBE_FOR_MS = 5;
 
+/** A rank that waits in two worlds may be woken by either, so neither can say that it has nothing else. */
+const sleepers = new Set<Vigil>();
+
 /**
  * Keeps a sleeping rank alive, and finds out whether it has anything else to wake for. A rank with a timer, a socket
  * or a file operation pending may yet make the call that another waits for; one whose event loop is empty will not.
@@ -17,14 +20,18 @@ export class Vigil {
   ) {}
 
   begin(): void {
+    for (const other of sleepers) other.endProbe?.();
+    sleepers.add(this);
     this.nextProbe = performance.now() + PROBE_EVERY_MS;
     this.timer = setInterval(() => {
       this.onNap();
+      if (sleepers.size > 1) return;
       if (this.timer && !this.endProbe && performance.now() >= this.nextProbe) this.probe(this.timer);
     }, this.napMs);
   }
 
   end(): void {
+    sleepers.delete(this);
     this.endProbe?.();
     clearInterval(this.timer);
     this.timer = undefined;

@@ -12,6 +12,11 @@ const MOST_PER_POLL = 256;
 /** How a rank says that nothing more will come from it. */
 const LAST_WORD = "";
 
+/** Bytes on their way. A receive has a `then`, and a send a `to`. */
+interface Transfer extends Request {
+  readonly to?: number;
+}
+
 /** To all the ranks on other machines. */
 export class MpiChannel implements Channel {
   readonly hasBell = false;
@@ -20,7 +25,7 @@ export class MpiChannel implements Channel {
   private readonly buffer = Buffer.alloc(MOST_MESSAGE_BYTES);
   private readonly stillTalking: Set<number>;
   private textsOut: Request[] = [];
-  private bytesUnderWay: Request[] = [];
+  private bytesUnderWay: Transfer[] = [];
   private inbox: Inbox | undefined = undefined;
   private isOpen = true;
 
@@ -32,7 +37,7 @@ export class MpiChannel implements Channel {
     this.textTag = 2 * (generation % WORLDS);
     this.bytesTag = this.textTag + 1;
     this.stillTalking = new Set(ranks);
-    session.farewells.push(() => this.drain());
+    session.remote.push(this);
   }
 
   get isBusy(): boolean {
@@ -53,7 +58,7 @@ export class MpiChannel implements Channel {
 
   /** The receiver asks for these in the order in which they were sent. */
   sendBytes(host: number, bytes: number, to: number): void {
-    this.bytesUnderWay.push({ handle: this.begin("MPI_Isend", host, bytes, to, this.bytesTag) });
+    this.bytesUnderWay.push({ handle: this.begin("MPI_Isend", host, bytes, to, this.bytesTag), to });
   }
 
   receiveBytes(host: number, bytes: number, from: number, then: () => void): void {
@@ -74,7 +79,8 @@ export class MpiChannel implements Channel {
     const requests = this.bytesUnderWay.splice(0);
     for (const request of requests) {
       if (this.session.isOver(request)) request.then?.();
-      else this.bytesUnderWay.push(request);
+      // A rank that has said its last word asks for no more bytes.
+      else if (request.to === undefined || this.stillTalking.has(request.to)) this.bytesUnderWay.push(request);
     }
     // MPI moves bytes only inside its calls, so polling must not slow down while there are any.
     return true;
@@ -88,9 +94,15 @@ export class MpiChannel implements Channel {
     this.inbox = undefined;
   }
 
-  /** MPI may not end with messages unreceived. */
-  private drain(): void {
+  /** Receives end first, since their senders free the memory on hearing the last word. */
+  hangUp(): void {
+    if (!this.isOpen) return;
+    for (const request of this.bytesUnderWay) while (request.then && !this.session.isOver(request)) nap();
     this.close();
+  }
+
+  /** MPI may not end with messages unreceived. */
+  drain(): void {
     while (this.stillTalking.size > 0) if (!this.readOne()) nap();
     this.flush();
   }

@@ -21,8 +21,9 @@ export class MpiSession {
   readonly size: number;
   readonly communicator: number;
   readonly byte: number;
-  /** Run before MPI ends, to take in what is still on its way. */
-  readonly farewells: (() => void)[] = [];
+  /** The channels of every world, to this machine's ranks and to the others. They are closed before MPI ends. */
+  readonly local: { close(): void }[] = [];
+  readonly remote: { hangUp(): void; drain(): void }[] = [];
   readonly status = new Int32Array(new ArrayBuffer(4 * STATUS_INTS));
   readonly int = new Int32Array(new ArrayBuffer(4));
   /** Of calls that were given up, whose memory MPI may yet write. */
@@ -84,7 +85,10 @@ export class MpiSession {
   /** After a failure, leaving without a word is what makes the launcher end the other ranks. */
   private end(code: number): void {
     if (code !== 0 || this.unfinished.size > 0) return;
-    for (const farewell of this.farewells) farewell();
+    // Ending waits for every rank, so first all must hear that this one has gone.
+    for (const channel of this.local) channel.close();
+    for (const channel of this.remote) channel.hangUp();
+    for (const channel of this.remote) channel.drain();
     this.library.call("MPI_Finalize");
   }
 }

@@ -3,17 +3,22 @@ import type { Block } from "../../memory/block.js";
 import { Segment, type SegmentAddress } from "../../memory/segment.js";
 import type { Seat } from "../seat.js";
 import type { Survey } from "../survey.js";
-import { type Crossing, RING_BYTES } from "./chunks.js";
+import type { Crossing } from "./chunks.js";
+import { openInlet } from "./inlet.js";
 
 /** Pins a segment until the allocator frees it. */
 export function pinSegment({ engine, home }: Seat, segment: Segment): Block {
   return engine.allocator.adopt(segment.pin(engine.driver, home.context));
 }
 
-/** Joining has shown that this rank can open the other's segments, so one that it cannot has gone with its owner. */
 export function pinSegmentOf(seat: Seat, owner: number, address: SegmentAddress): Block {
+  return pinSegment(seat, openSegmentOf(owner, address));
+}
+
+/** Joining has shown that this rank can open the other's segments, so one that it cannot has gone with its owner. */
+function openSegmentOf(owner: number, address: SegmentAddress): Segment {
   try {
-    return pinSegment(seat, Segment.open(address));
+    return Segment.open(address);
   } catch (cause) {
     if (!hasCode(cause, "TRANSPORT")) throw cause;
     throw new FerryError("RANK_LOST", `Rank ${owner} has gone, and its shared memory with it.`, { cause });
@@ -31,18 +36,23 @@ export function sharedMemoryCrossing(seat: Seat, survey: Survey): Crossing {
   return {
     takesEarlyBytes: true,
     routeTo: (rank) => ({ kind: "shared-memory", reason: survey.peers[rank].obstacle as string }),
-    ringTo(rank) {
-      made[rank] = Segment.create(RING_BYTES, survey.spansContainers);
+    ringTo(rank, bytes) {
+      made[rank] = Segment.create(bytes, survey.spansContainers);
       const ring = pinSegment(seat, made[rank]);
       seat.post.send(rank, "ring", { segment: made[rank].address });
       return ring;
     },
     ringFrom(rank) {
-      const ring = pinSegmentOf(seat, rank, announced[rank]);
+      const address = announced[rank];
+      const plainRing = () => {
+        const segment = openSegmentOf(rank, address);
+        return { host: segment.host, bytes: address.bytes, close: () => segment.close() };
+      };
+      const ring = openInlet(seat, () => pinSegmentOf(seat, rank, address), plainRing);
       seat.post.send(rank, "ringOpened", {});
       return ring;
     },
     depart() {},
-    arrive: (_slot, _from, arrived) => arrived(),
+    arrive: (_host, _bytes, _from, arrived) => arrived(),
   };
 }

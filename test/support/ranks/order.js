@@ -1,0 +1,119 @@
+// Ranks that must stay in step when a call is refused, memory is short, or one of them leaves.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join as joinPath } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { join } from "gpuferry";
+import { assertHolds, bytesOf, KiB, MiB } from "./tools.js";
+
+async function assertInStep(world) {
+  const array = world.device.alloc(Int32Array, 1);
+  for (const term of [10, 100]) {
+    array.fill(term);
+    await world.allReduce(array, "sum");
+    await assertHolds(array, Int32Array.of(term * world.size));
+  }
+}
+
+export default {
+  async refusedCalls({ world, rank }) {
+    const array = world.device.alloc(Int32Array, 1);
+    const window = await world.window(Int32Array, 4);
+    const aborted = rank === 0 ? { signal: AbortSignal.abort() } : undefined;
+    for (const [code, call] of [
+      ["ABORTED", () => world.allReduce(array, "sum", aborted)],
+      ["ABORTED", () => world.barrier(aborted)],
+      ["ABORTED", () => window.fence(aborted)],
+      ["ABORTED", () => world.window(Int32Array, 4, aborted)],
+      ["INVALID_ARGUMENT", () => world.broadcast(array, rank === 0 ? 99 : 1)],
+      ["LENGTH_MISMATCH", () => world.allGather(array, world.device.alloc(Int32Array, 1 + rank))],
+      ["RANK_MISMATCH", () => (rank === 0 ? world.window(Int32Array, 4) : world.barrier())],
+    ]) {
+      for (const late of [0, 1]) {
+        if (rank === late) await sleep(5);
+        array.fill(1);
+        await assert.rejects(call(), { code });
+        await assertInStep(world);
+      }
+    }
+  },
+
+  async closeFinishesCollectives({ gpu, rank, plan }) {
+    const world = await join(gpu);
+    const path = joinPath(plan.folder, `sum-${rank}`);
+    const array = await world.device.upload(Int32Array.of(1, 2));
+    if (rank === 1) await sleep(50);
+    world.allReduce(array, "sum");
+    array.read({ path });
+    if (rank === 1) await assert.rejects(world.barrier(), { code: "RANK_LOST" });
+    await world.close();
+    await gpu.idle();
+    assert.deepEqual(readFileSync(path), Buffer.from(Int32Array.of(2, 4).buffer));
+  },
+
+  async closeReportsWhatItCancels({ gpu, rank, plan }) {
+    const world = await join(gpu);
+    const array = world.device.alloc(Int32Array, 2);
+    if (rank === 0) {
+      world.recv(array, 1);
+      array.read({ path: joinPath(plan.folder, "never") });
+    } else await assert.rejects(world.recv(array, 0), { code: "RANK_LOST" });
+    await world.close();
+    if (rank === 0) await assert.rejects(gpu.idle(), { code: "CLOSED", message: /recv from rank 1/ });
+  },
+
+  async waitsInTwoWorlds({ gpu, world, rank }) {
+    const worlds = [world, await join(gpu)];
+    const before = process.listenerCount("beforeExit");
+    const array = () => world.device.alloc(Int32Array, 1);
+    if (rank === 1) await sleep(500);
+    await Promise.all(worlds.map((each) => (rank === 0 ? each.recv(array(), 1) : each.send(array(), 0))));
+    assert.equal(process.listenerCount("beforeExit"), before);
+  },
+
+  async joinsAgain({ gpu, rank }) {
+    if (rank === 0) await assert.rejects(join(gpu, { timeout: 20 }), { code: "JOIN_TIMEOUT" });
+    else await sleep(1000);
+    await assertInStep(await join(gpu, { timeout: 10_000 }));
+  },
+
+  async littlePinnedMemory({ world, rank }) {
+    await assertInStep(world);
+    const length = MiB + 100 * KiB + 3;
+    const array = await world.device.upload(bytesOf(rank, length));
+    await world.sendRecv(array, 1 - rank, array, 1 - rank);
+    await assertHolds(array, bytesOf(1 - rank, length));
+  },
+
+  async noPinnedMemory({ gpu, world, rank }) {
+    const array = world.device.alloc(Int32Array, 4);
+    const hogs = [];
+    for (let bytes = 16 * MiB; rank === 1 && bytes >= 16; ) {
+      try {
+        hogs.push(gpu.pinned(Uint8Array, bytes));
+      } catch {
+        bytes /= 2;
+      }
+    }
+    const pass = (value) => {
+      array.fill(rank === 0 ? value : 0);
+      return rank === 0 ? world.send(array, 1) : world.recv(array, 0);
+    };
+    await assert.rejects(pass(1), { code: "OUT_OF_PINNED_MEMORY" });
+    for (const hog of hogs) hog.dispose();
+    await gpu.idle();
+    for (const value of [2, 3]) {
+      await pass(value);
+      await assertHolds(array, new Int32Array(4).fill(value));
+    }
+  },
+
+  async receiverExitsMidTransfer({ gpu, world, rank }) {
+    const array = world.device.alloc(Uint8Array, 128 * MiB);
+    await array.ready();
+    if (rank === 0) return assert.rejects(world.send(array, 1), { code: "RANK_LOST" });
+    world.recv(array, 0);
+    while (gpu.stats().bytesByRoute.upload < 4 * MiB) await sleep(1);
+    process.exit(0);
+  },
+};
