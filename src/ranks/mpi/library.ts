@@ -87,6 +87,8 @@ export function loadMpi(family: Family): MpiLibrary {
   const abi = ABI[family];
   // Read as the library loads. Otherwise MPICH's UCX takes over signals that V8 relies on.
   process.env.UCX_ERROR_SIGNALS ??= "";
+  // With its hooks on memory calls, about one process in a hundred crashes as V8 frees its heap at exit.
+  if (family === "MPICH") process.env.UCX_MEM_EVENTS ??= "no";
   const path = locate(family);
   // Open MPI's plug-ins look for its symbols in the global scope.
   const library = koffi().load(path, { global: true });
