@@ -14,7 +14,7 @@ import type { SpawnOptions } from "./types.js";
 
 const MOST_RANKS = 256;
 /** After one rank fails, the others have this long to hear of it and end by themselves. */
-const GRACE_MS = 3000;
+const GRACE_MS = 5000;
 const SIGTERM_MS = 1000;
 
 /** Runs a module as `count` processes or threads. Settles once all have ended, and rejects with the first that failed. */
