@@ -36,9 +36,16 @@ test("every workload runs on CPU devices, says what it left out, and leaves no f
     assert.ok(ran || notes.some((note) => note.startsWith(`${name} is left out`)), name);
   }
   assert.equal(results.filter(({ workload }) => workload === "sizes-medium").length, 15);
+  assert.deepEqual(
+    results.filter(({ verdicts }) => verdicts.length === 0).map(({ title }) => title),
+    ["first use of a GPU: its context", "first upload after that, 4 KiB"],
+  );
   for (const { title, value, unit, verdicts } of results) {
     assert.ok(unit === "bytes" ? Number.isFinite(value) : value > 0, title);
-    assert.ok(verdicts.length > 0 && verdicts.every(({ met }) => met === undefined), title);
+    assert.ok(
+      verdicts.every(({ met }) => met === undefined),
+      title,
+    );
   }
 });
 
