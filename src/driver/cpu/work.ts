@@ -6,8 +6,7 @@ import type { Faults } from "./options.js";
 import type { CpuGraph, Plan } from "./plan.js";
 import type { Random } from "./random.js";
 
-/** Copies get longer pieces, because libc writes past the cache only when it is given tens of megabytes at once. */
-const PIECE_MS = { copy: 6, fill: 1, copyMany: 1, launch: 1 };
+const PIECE_MS = 1;
 const FIRST_PIECE = { copy: MiB, fill: MiB, copyMany: MiB, launch: 16 };
 /** A seeded schedule may not look at the clock, so its pieces have a fixed limit. */
 const LARGEST_SEEDED_PIECE = { copy: 4 * MiB, fill: 4 * MiB, copyMany: 4 * MiB, launch: 2 ** 16 };
@@ -93,7 +92,7 @@ class CommandWork implements Work {
     }
     const started = performance.now();
     this.runFront(this.piece);
-    const growth = Math.min(4, PIECE_MS[this.plan.command.kind] / (performance.now() - started));
+    const growth = Math.min(4, PIECE_MS / (performance.now() - started));
     this.piece = Math.ceil(this.piece * growth);
   }
 

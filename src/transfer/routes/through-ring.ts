@@ -20,7 +20,7 @@ const BULK: ChannelShape = {
 };
 
 /** Transfers that wait for the device are stages of a pipeline, whose rings all compete for the CPU's cache. */
-export const PIPELINED: ChannelShape = { ...BULK, ringBytes: 16 * MiB };
+const PIPELINED: ChannelShape = { ...BULK, ringBytes: 16 * MiB };
 
 /** Small transfers have a ring of their own, so that none waits behind a large one. */
 const BRIEF: ChannelShape = {
