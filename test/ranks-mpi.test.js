@@ -110,3 +110,12 @@ test("the wrong library is an error, and no world of one", { skip: lacks("Open M
   const env = { ...process.env, SLURM_STEP_NUM_TASKS: "2", UCX_TLS: "self,sm" };
   assert.match(`${spawnSync(process.execPath, [ONE_SIDED], { env }).stderr}`, /started 2 ranks, but .* sees 1/);
 });
+
+test("looking for MPI does not let UCX into Node's signals", { skip: lacks("MPICH") }, () => {
+  const library = import.meta.resolve("../dist/src/ranks/mpi/library.js");
+  const source = `(await import(${JSON.stringify(library)})).findMpi(); process.kill(process.pid, "SIGFPE");`;
+  const env = { PATH: process.env.PATH };
+  const command = ["-c", 'ulimit -c 0; exec "$@"', "sh", process.execPath, "--input-type=module", "-e", source];
+  const { signal, stderr } = spawnSync("sh", command, { env, encoding: "utf8", timeout: 30_000 });
+  assert.deepEqual([signal, stderr], ["SIGFPE", ""]);
+});

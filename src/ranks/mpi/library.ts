@@ -66,6 +66,10 @@ export interface MpiLibrary {
 }
 
 function locate(family: Family): string {
+  // UCX reads these as it loads, and finding a library loads it. It must leave alone the signals that V8 relies on,
+  // and the memory calls too: with its hooks on those, about one process in a hundred crashes in Node's heap.
+  process.env.UCX_ERROR_SIGNALS ??= "";
+  process.env.UCX_MEM_EVENTS ??= "no";
   const { sonames, symbol } = ABI[family];
   const remedy = `Install ${family}, or load its module, on every machine.`;
   return findLibrary({ name: family, setting: "GPUFERRY_MPI", sonames, pipFolders: [], symbol, remedy }).path;
@@ -85,10 +89,6 @@ export function findMpi(): { family: Family; path: string }[] {
 /** Throws "MISSING_LIBRARY". */
 export function loadMpi(family: Family): MpiLibrary {
   const abi = ABI[family];
-  // Read as the library loads. Otherwise MPICH's UCX takes over signals that V8 relies on.
-  process.env.UCX_ERROR_SIGNALS ??= "";
-  // With its hooks on memory calls, about one process in a hundred crashes as V8 frees its heap at exit.
-  if (family === "MPICH") process.env.UCX_MEM_EVENTS ??= "no";
   const path = locate(family);
   // Open MPI's plug-ins look for its symbols in the global scope.
   const library = koffi().load(path, { global: true });
