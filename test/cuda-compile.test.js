@@ -8,7 +8,8 @@ import { bf16, cudaKernel, f16, f32, f64, i32, nvrtcInfo, reads, u32, updates, w
 import { dtypes } from "gpuferry/safetensors";
 import { NVRTC_FUNCTIONS } from "../dist/src/kernel/cuda/nvrtc.js";
 import { bindFor, compileFor, noNvrtc } from "./support/nvrtc.js";
-import { folderFor, runModule } from "./support/run.js";
+import { folderFor } from "./support/program.js";
+import { runModule } from "./support/run.js";
 
 const signature = { x: reads(Float32Array), y: updates(Float32Array), a: f32, n: i32 };
 const saxpy = `__global__ void saxpy(const float *__restrict__ x, float *__restrict__ y, const float a, int n) {

@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { findProgram } from "./support/cuda-header.js";
 import { noNvrtc } from "./support/nvrtc.js";
 import { pages, readPage, root } from "./support/pages.js";
-import { folderFor } from "./support/run.js";
+import { folderFor } from "./support/program.js";
 import { noGpu } from "./support/targets.js";
 
 const read = (path) => readFileSync(join(root, path), "utf8");

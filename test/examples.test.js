@@ -4,7 +4,8 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { decode } from "fast-png";
 import { RATE, simulate } from "../dist/examples/heat.js";
-import { folderFor, runNode } from "./support/run.js";
+import { folderFor } from "./support/program.js";
+import { runNode } from "./support/run.js";
 import { openFor, targets } from "./support/targets.js";
 
 for (const { name, options, skip } of targets) {

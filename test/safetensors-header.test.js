@@ -5,7 +5,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import fc from "fast-check";
 import { dtypes, readHeader } from "gpuferry/safetensors";
-import { folderFor } from "./support/run.js";
+import { folderFor } from "./support/program.js";
 import { BITS, byteLengthOf, bytesOf, encodeFile, rawFile, tensor, writeFile } from "./support/safetensors.js";
 
 function parserFor(t) {

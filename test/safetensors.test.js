@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { bf16, kernel, open, writes } from "gpuferry";
 import { dtypes, load, readHeader, save } from "gpuferry/safetensors";
-import { folderFor } from "./support/run.js";
+import { folderFor } from "./support/program.js";
 import { BITS, byteLengthOf, bytesOf, readFile, tensor, writeFile } from "./support/safetensors.js";
 import { noGpu, openFor, targets } from "./support/targets.js";
 

@@ -1,7 +1,4 @@
 import { execFile } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { promisify } from "node:util";
 
 /** Runs Node in the package's folder and gives its output. Rejects if it fails or does not end by itself. */
@@ -12,11 +9,4 @@ export async function runNode(args, env = {}) {
 
 export function runModule(source, env) {
   return runNode(["--input-type=module", "--eval", source], env);
-}
-
-/** A new folder that is removed when the test ends. */
-export function folderFor(test) {
-  const folder = mkdtempSync(join(tmpdir(), "gpuferry-"));
-  test.after(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
 }
