@@ -39,6 +39,8 @@ export interface Range {
   segment: Segment | undefined;
 }
 
+export type Accesses = "writes" | "all";
+
 const FEW = 8;
 
 /** Who last wrote, and who has since read, each byte range of a block. */
@@ -91,6 +93,20 @@ export class History {
     return true;
   }
 
+  /** Whether all that write the range, or all that use it, have finished. It leaves no trace. */
+  isOver(range: Range, accesses: Accesses): boolean {
+    if (range.segment?.ended === false) return isSegmentOver(range.segment, accesses);
+    const { segments } = this;
+    for (
+      let index = this.indexAt(range.offset);
+      index < segments.length && segments[index].begin < range.end;
+      index++
+    ) {
+      if (!isSegmentOver(segments[index], accesses)) return false;
+    }
+    return true;
+  }
+
   /** Whether any work on the block has neither finished nor been given to a queue. */
   hasHeldWork(): boolean {
     const isHeld = (accessor?: Accessor): boolean => accessor?.retired === false && accessor.queue === undefined;
@@ -99,8 +115,8 @@ export class History {
     );
   }
 
-  /** Returns the index of the segment that begins at `offset`, making one if need be. */
-  private cutAt(offset: number): number {
+  /** Of the segment that holds the byte at `offset`. */
+  private indexAt(offset: number): number {
     const { segments } = this;
     let low = 0;
     let high = segments.length - 1;
@@ -109,6 +125,13 @@ export class History {
       if (segments[middle].begin <= offset) low = middle;
       else high = middle - 1;
     }
+    return low;
+  }
+
+  /** Returns the index of the segment that begins at `offset`, making one if need be. */
+  private cutAt(offset: number): number {
+    const { segments } = this;
+    const low = this.indexAt(offset);
     const { begin, batch, writer, reader, readers } = segments[low];
     if (begin === offset) return low;
     const rest = { begin: offset, ended: false, batch, writer, reader, readers: readers?.slice() };
@@ -148,6 +171,11 @@ function renew(segment: Segment): Segment {
   segment.ended = true;
   const { begin, batch, writer, reader, readers } = segment;
   return { begin, ended: false, batch, writer, reader, readers };
+}
+
+function isSegmentOver({ writer, reader, readers }: Segment, accesses: Accesses): boolean {
+  if (writer?.retired === false) return false;
+  return accesses === "writes" || (reader?.retired !== false && (readers?.every((each) => each.retired) ?? true));
 }
 
 function claimSegment(segment: Segment, batch: number, writing: boolean): boolean {

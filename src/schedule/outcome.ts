@@ -95,10 +95,7 @@ export function outcomeOf<T>(
   result: () => T,
   signal: AbortSignal | undefined,
 ): Promise<T> {
-  if (operations.every(hasSucceeded)) {
-    scheduler.pump.wake();
-    if (!scheduler.pump.isOverdue) return Promise.resolve(result());
-  }
+  if (operations.every(hasSucceeded) && scheduler.pump.mayResolveAtOnce()) return Promise.resolve(result());
   const waiter = new Waiter<T>(scheduler);
   if (signal) {
     waiter.abortOn(signal, (failure) => {
@@ -146,6 +143,8 @@ export function whenReady(
   spans: readonly Span[],
   signal: AbortSignal | undefined,
 ): Promise<void> {
+  const isReady = spans.every((span) => scheduler.isSettled(span, "all"));
+  if (isReady && scheduler.pump.mayResolveAtOnce()) return Promise.resolve();
   const waiter = new Waiter<void>(scheduler);
   if (signal) waiter.abortOn(signal);
   // As a writer it follows readers too.

@@ -73,6 +73,11 @@ export class Pump {
   }
 
   /** A call that is over at once must not let a loop of awaits keep the event loop from its turn either. */
+  mayResolveAtOnce(): boolean {
+    this.wake();
+    return !this.isOverdue;
+  }
+
   get isOverdue(): boolean {
     return !this.slicing && this.immediate !== undefined && performance.now() > this.turnBegan + SLICE_MS;
   }

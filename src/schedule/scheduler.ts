@@ -5,6 +5,7 @@ import { GiB } from "../base/text.js";
 import type { Driver, Note } from "../driver/driver.js";
 import type { PendingWork } from "../memory/allocator.js";
 import { type Block, NO_SPANS, type Span } from "../memory/block.js";
+import type { Accesses } from "../memory/history.js";
 import { Failures, type Origin } from "./failures.js";
 import type { Lane } from "./lane.js";
 import { Lanes } from "./lanes.js";
@@ -132,6 +133,12 @@ export class Scheduler implements PendingWork {
   afterAll(run: () => void): void {
     if (this.pending === 0) run();
     else this.barriers.push({ serial: this.serial, remaining: this.pending, run });
+  }
+
+  /** Whether those accesses of the span have all finished, and have left it undamaged. */
+  isSettled(span: Span, accesses: Accesses): boolean {
+    if (this.spread.active && this.spread.causeIn([span], this.serial + 1)) return false;
+    return span.history.isOver(span, accesses);
   }
 
   mayStall(block: Block): boolean {

@@ -1,10 +1,11 @@
 import { MiB } from "../base/text.js";
 import type { Span } from "../memory/block.js";
 import type { Place } from "../memory/place.js";
+import { takeTurns } from "./cargo.js";
 import { copyManyCommand, sizedOperation } from "./commands.js";
 import type { Carrier } from "./route.js";
 import { laneFor } from "./routes/direct.js";
-import { queueStaged, takeTurns } from "./routes/staged.js";
+import { staged } from "./routes/staged.js";
 
 /** A larger copy takes so long that a call of its own costs nothing, and leaves the multiprocessors free. */
 const LARGEST_IN_TABLE = 4 * MiB;
@@ -102,7 +103,7 @@ function sendGroup(carrier: Carrier, { targets, sources, stagedTo, bytes }: Grou
   if (targets.length <= (kernelsAreSlow ? COPIES_PER_TURN : 1)) {
     for (let index = 0; index < targets.length; index++) carrier.send(targets[index], sources[index]);
   } else if (stagedTo) {
-    queueStaged(carrier, targets, sources);
+    staged(carrier, targets, sources);
   } else {
     const lane = laneFor(carrier, targets[0], sources[0]);
     carrier.scheduler.add(sizedOperation(copyManyCommand(targets, sources), "copies", lane, bytes));

@@ -6,6 +6,7 @@ import type { Scheduler } from "../schedule/scheduler.js";
 import type { Channel, ChannelShape } from "./channel.js";
 import type { Crew } from "./host/crew.js";
 import type { Links } from "./links.js";
+import type { Pockets } from "./pockets.js";
 
 /** Bytes queued so far, by the way they go. "host" is between pinned memory, JavaScript arrays and files. */
 export type BytesByRoute = Record<"local" | "peer" | "staged" | "upload" | "download" | "host", number>;
@@ -17,6 +18,7 @@ export interface Carrier {
   readonly places: Places;
   readonly links: Links;
   readonly crew: Crew;
+  readonly pockets: Pockets;
   /** The channel of that shape for one device or pair of devices, which `key` tells apart. */
   channel(shape: ChannelShape, key: number): Channel;
   /** Gives up memory once the work queued on it is done, or leaves it to the recording that the work is part of. */
@@ -27,12 +29,11 @@ export interface Carrier {
   send(to: Span, from: Span): Operation;
 }
 
-/** One way to turn two spans of the same length into operations. */
-export interface Route {
-  connects(carrier: Carrier, to: Span, from: Span): boolean;
-  /** Returns the last operation that it queued. */
-  queue(carrier: Carrier, to: Span, from: Span): Operation;
-}
+/**
+ * One way to turn two spans of the same length into operations. Returns the last that it queued, or nothing if it does
+ * not connect them.
+ */
+export type Route = (carrier: Carrier, to: Span, from: Span) => Operation | undefined;
 
 /** A JavaScript array or a file: no device can reach it. */
 export function isOutside({ block }: Span): boolean {

@@ -1,11 +1,14 @@
 import { hasCode } from "../base/errors.js";
-import { clamp, floorToPowerOfTwo } from "../base/numbers.js";
+import { clamp, floorToPowerOfTwo, roundUp } from "../base/numbers.js";
 import { KiB, MiB } from "../base/text.js";
 import type { Allocator } from "../memory/allocator.js";
 import type { Block, Span } from "../memory/block.js";
 
 const LARGEST_SLAB = 4 * MiB;
 export const SMALLEST_SLAB = 64 * KiB;
+/** Pockets are cut from pages, which may take this share of the limit. */
+const PAGE_BYTES = MiB;
+const PAGES_SHARE = 16;
 const RESERVE_BYTES = 128 * KiB;
 /** Pinning blocks the thread. After this much of it, the event loop gets twice a slice before there is more. */
 const PINNING_MS = 1;
@@ -17,6 +20,8 @@ export class Staging {
   private readonly slabs: Block[] = [];
   private readonly idle: Block[] = [];
   private slabBytes: number;
+  private pageBytes = 0;
+  private pageLimit: number;
   private shared = 0;
   private sharers = 0;
   /** Pinned before any slab and given up on demand, so that busy rings never take the last of a scarce supply. */
@@ -29,13 +34,13 @@ export class Staging {
     private limit: number,
   ) {
     this.slabBytes = clamp(floorToPowerOfTwo(limit / 4), SMALLEST_SLAB, LARGEST_SLAB);
-    allocator.trimStaging = () => this.trim();
+    this.pageLimit = limit / PAGES_SHARE;
   }
 
   /** A slab for one ring alone. "later" means that there may be one soon, and "never" that the limit is reached. */
   lend(urgent: boolean): Block | "later" | "never" {
     if (this.idle.length > 0) return this.idle.pop() as Block;
-    if (this.limit - this.bytes < this.slabBytes) return "never";
+    if (this.slabs.length > 0 && this.limit - this.bytes < this.slabBytes) return "never";
     if (!urgent && performance.now() < this.restUntil) return "later";
     return this.pin() ?? this.lend(urgent);
   }
@@ -54,36 +59,65 @@ export class Staging {
     this.sharers--;
   }
 
-  private trim(): void {
+  /** Returns nothing where none can be had just now. Rings, which can always wait their turn, come first. */
+  pinPage(): Block | undefined {
+    const room = Math.min(this.pageLimit - this.pageBytes, this.limit - this.bytes);
+    if (room < PAGE_BYTES || performance.now() < this.restUntil) return undefined;
+    try {
+      const page = this.reserveThenPin(PAGE_BYTES);
+      this.pageBytes += page.bytes;
+      return page;
+    } catch (error) {
+      if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
+      this.pageLimit = 0;
+      return undefined;
+    }
+  }
+
+  unpinPage(page: Block): void {
+    this.pageBytes -= page.bytes;
+    this.unpin(page);
+  }
+
+  trim(): void {
     if (this.reserve) this.allocator.release(this.reserve);
     this.reserve = undefined;
     if (this.sharers > 0) return;
     for (const slab of this.idle.splice(0)) {
       this.slabs.splice(this.slabs.indexOf(slab), 1);
-      this.bytes -= slab.bytes;
-      this.allocator.release(slab);
+      this.unpin(slab);
     }
   }
 
   /** Where the system refuses, lowers the limit or the slab size and returns nothing. */
   private pin(): Block | undefined {
-    const began = performance.now();
     try {
-      if (this.bytes === 0 && this.slabBytes > RESERVE_BYTES)
-        this.reserve ??= this.allocator.reservePinned(RESERVE_BYTES, false, true);
-      const slab = this.allocator.reservePinned(this.slabBytes, false, true);
+      const slab = this.reserveThenPin(this.slabBytes);
       this.slabs.push(slab);
-      this.bytes += slab.bytes;
-      this.pace(began);
       return slab;
     } catch (error) {
       if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
-      if (this.bytes > 0) this.limit = this.bytes;
+      if (this.slabs.length > 0) this.limit = this.bytes;
       else if (this.slabBytes > SMALLEST_SLAB) this.slabBytes /= 2;
       else if (this.reserve) this.trim();
       else throw error;
       return undefined;
     }
+  }
+
+  private reserveThenPin(bytes: number): Block {
+    const began = performance.now();
+    if (this.bytes === 0 && bytes > RESERVE_BYTES)
+      this.reserve ??= this.allocator.reservePinned(RESERVE_BYTES, false, true);
+    const block = this.allocator.reservePinned(bytes, false, true);
+    this.bytes += block.bytes;
+    this.pace(began);
+    return block;
+  }
+
+  private unpin(block: Block): void {
+    this.bytes -= block.bytes;
+    this.allocator.release(block);
   }
 
   private pace(began: number): void {
@@ -95,7 +129,7 @@ export class Staging {
   }
 }
 
-const SLOT_ALIGNMENT = 256;
+export const SLOT_ALIGNMENT = 256;
 
 /** Cuts slots from its slabs, round and round. A slot is a span, so whoever takes it next waits for its last user. */
 export class Ring {
@@ -130,7 +164,7 @@ export class Ring {
       this.offset = 0;
     }
     const slot = this.slabs[this.current].span(this.offset, bytes);
-    this.offset += Math.ceil(bytes / SLOT_ALIGNMENT) * SLOT_ALIGNMENT;
+    this.offset += roundUp(bytes, SLOT_ALIGNMENT);
     return slot;
   }
 

@@ -8,16 +8,15 @@ import { Channel, type ChannelShape } from "./channel.js";
 import { sizedOperation } from "./commands.js";
 import { Crew } from "./host/crew.js";
 import { Links } from "./links.js";
-import type { BytesByRoute, Carrier, Route } from "./route.js";
+import { Pockets } from "./pockets.js";
+import type { BytesByRoute, Carrier } from "./route.js";
 import { direct } from "./routes/direct.js";
 import { onHost } from "./routes/on-host.js";
 import { overlapping } from "./routes/overlapping.js";
 import { staged } from "./routes/staged.js";
+import { throughPocket } from "./routes/through-pocket.js";
 import { throughRing } from "./routes/through-ring.js";
 import { Ring, Staging } from "./staging.js";
-
-/** The first that connects two ends wins, and the last connects any. */
-const ROUTES: readonly Route[] = [overlapping, onHost, throughRing, direct, staged];
 
 export interface TransferSettings {
   readonly peerAccess: boolean;
@@ -30,6 +29,7 @@ export class Transfers implements Carrier {
   readonly links: Links;
   readonly crew: Crew;
   readonly staging: Staging;
+  readonly pockets: Pockets;
   /** A recording swaps this for its own while it is being made. */
   bytesByRoute: BytesByRoute = noBytes();
   private readonly channels = new Map<ChannelShape, Channel[]>();
@@ -43,6 +43,11 @@ export class Transfers implements Carrier {
     this.links = new Links(scheduler, allocator, places, settings.peerAccess);
     this.crew = new Crew(scheduler.pump, settings.copyThreads);
     this.staging = new Staging(allocator, settings.stagingBytes);
+    this.pockets = new Pockets(this.staging);
+    allocator.trimStaging = () => {
+      this.pockets.trim();
+      this.staging.trim();
+    };
   }
 
   /** The spans are equally long and not empty. They may overlap. */
@@ -73,10 +78,16 @@ export class Transfers implements Carrier {
     else counts.host += bytes;
   }
 
+  /** The first route that connects two ends wins, and the last connects any. */
   send(to: Span, from: Span): Operation {
-    let index = 0;
-    while (!ROUTES[index].connects(this, to, from)) index++;
-    return ROUTES[index].queue(this, to, from);
+    return (
+      overlapping(this, to, from) ??
+      onHost(this, to, from) ??
+      throughPocket(this, to, from) ??
+      throughRing(this, to, from) ??
+      direct(this, to, from) ??
+      staged(this, [to], [from])
+    );
   }
 
   channel(shape: ChannelShape, key: number): Channel {

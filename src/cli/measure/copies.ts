@@ -22,7 +22,7 @@ function allocate(gpu: Runtime, place: Exclude<Place, "javascript">, bytes: numb
 /** The call that a user would make, and the wait until the bytes have arrived. */
 function copier(from: End, to: End): () => unknown {
   if (to instanceof Uint8Array) return () => (from instanceof Uint8Array ? to.set(from) : from.read(to));
-  if (from instanceof Uint8Array) return () => to.write(from).then(() => to.ready());
+  if (from instanceof Uint8Array) return () => to.write(from);
   return () => {
     to.set(from);
     return to.ready();

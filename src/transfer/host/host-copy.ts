@@ -1,6 +1,6 @@
 import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
 import { KiB, MiB } from "../../base/text.js";
-import type { Span } from "../../memory/block.js";
+import type { BlockKind, Span } from "../../memory/block.js";
 import type { Operation } from "../../schedule/operation.js";
 import type { Scheduler } from "../../schedule/scheduler.js";
 import { BorrowedBlock } from "./borrowed.js";
@@ -8,12 +8,11 @@ import type { Errand } from "./crew.js";
 import { FileBlock } from "./file.js";
 import { COPY, type Job, READ_FILE, WRITE_FILE } from "./job.js";
 
+/** The CPU reads write-combined memory about a hundred times slower, and a stride must not outlast a slice. */
+export const WRITE_COMBINED_STRIDE = 16 * KiB;
+
 /** One chunk of `transfer` that the CPU moves. One end is pinned; the other is pinned, borrowed or a file. */
 export class HostCopy implements Errand {
-  readonly bytes: number;
-  readonly stride: number;
-  readonly borrows: boolean;
-  readonly blocks: boolean;
   private endAccess: (() => void) | undefined = undefined;
 
   constructor(
@@ -21,13 +20,25 @@ export class HostCopy implements Errand {
     private readonly transfer: Operation,
     private readonly to: Span,
     private readonly from: Span,
-    private readonly onFinish: () => void,
-  ) {
-    this.bytes = to.bytes;
-    this.stride = strideFor(to, from);
-    // Nobody else has an array that is being made for the caller, but first touching its pages can take long.
-    this.borrows = !isUntouched(to) && (to.block.kind === "borrowed" || from.block.kind === "borrowed");
-    this.blocks = isUntouched(to) || to.block.kind === "file" || from.block.kind === "file";
+    private readonly onFinish?: () => void,
+  ) {}
+
+  get bytes(): number {
+    return this.to.bytes;
+  }
+
+  get stride(): number {
+    return strideFor(this.to, this.from);
+  }
+
+  /** Nobody else has an array that is being made for the caller. */
+  get borrows(): boolean {
+    return !isUntouched(this.to) && this.touches("borrowed");
+  }
+
+  /** First touching the pages of a new array can take long. */
+  get blocks(): boolean {
+    return isUntouched(this.to) || this.touches("file");
   }
 
   prepare(): Job | undefined {
@@ -51,7 +62,11 @@ export class HostCopy implements Errand {
     this.endAccess?.();
     const file = this.to.block instanceof FileBlock ? this.to.block : this.from.block;
     if (result !== 0 && file instanceof FileBlock) this.scheduler.fail(this.transfer, file.explain(result));
-    this.onFinish();
+    this.onFinish?.();
+  }
+
+  private touches(kind: BlockKind): boolean {
+    return this.to.block.kind === kind || this.from.block.kind === kind;
   }
 
   private job(): Job {
@@ -69,8 +84,7 @@ export class HostCopy implements Errand {
 }
 
 function strideFor(to: Span, from: Span): number {
-  // The CPU reads write-combined memory about a hundred times slower, and a stride must not outlast a slice.
-  if (from.block.writeCombined) return 16 * KiB;
+  if (from.block.writeCombined) return WRITE_COMBINED_STRIDE;
   // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
   if (isUntouched(to) || to.block.kind === "file") return 2 * MiB;
   return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, 256 * KiB);

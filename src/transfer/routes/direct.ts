@@ -6,19 +6,15 @@ import { copyCommand, copyCommands, sizedOperation } from "../commands.js";
 import type { Carrier, Route } from "../route.js";
 
 /** One device reaches both ends: a single driver copy. */
-export const direct: Route = {
-  connects({ links }, to, from) {
-    const [target, source] = [to.place, from.place];
-    return !target || !source || links.between(source, target, to.foreign || from.foreign).kind !== "staged";
-  },
-
-  queue(carrier, to, from) {
-    const { scheduler } = carrier;
-    const lane = laneFor(carrier, to, from);
-    return scheduler.draft
-      ? recordCopy(carrier, lane, to, from)
-      : scheduler.add(sizedOperation(copyCommand(to, from), "copies", lane, to.bytes));
-  },
+export const direct: Route = (carrier, to, from) => {
+  const { scheduler, links } = carrier;
+  if (to.place && from.place && links.between(from.place, to.place, to.foreign || from.foreign).kind === "staged") {
+    return undefined;
+  }
+  const lane = laneFor(carrier, to, from);
+  return scheduler.draft
+    ? recordCopy(carrier, lane, to, from)
+    : scheduler.add(sizedOperation(copyCommand(to, from), "copies", lane, to.bytes));
 };
 
 /** Between devices the sender does the copying, which is the direction that was probed. */

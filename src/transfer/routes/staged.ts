@@ -1,18 +1,12 @@
-import { clamp, floorToPowerOfTwo, roundUp } from "../../base/numbers.js";
+import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
 import { KiB, MiB } from "../../base/text.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
-import type { Place } from "../../memory/place.js";
 import type { Lane } from "../../schedule/lane.js";
-import {
-  commandOperation,
-  type Operation,
-  type SpanCommand,
-  type Task,
-  taskOperation,
-} from "../../schedule/operation.js";
+import { commandOperation, type Operation, type Task, taskOperation } from "../../schedule/operation.js";
+import { Cargo } from "../cargo.js";
 import { type ChannelShape, keepStep, type Shipment } from "../channel.js";
-import { BRIEF_BYTES, copyCommand, copyManyCommand } from "../commands.js";
-import type { Carrier, Route } from "../route.js";
+import { BRIEF_BYTES, sizedOperation } from "../commands.js";
+import type { Carrier } from "../route.js";
 
 const CHUNK_BYTES = 4 * MiB;
 const RING_BYTES = 16 * MiB;
@@ -24,24 +18,47 @@ const SHAPE: ChannelShape = {
   chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent, backlog) / 2), 512 * KiB, CHUNK_BYTES),
 };
 
-/** Each copy of a batch starts on this boundary in its slot, where kernels move it fastest. */
-const PACKING = 16;
-
-/** Between devices with no path: out to a ring of pinned slots and in again, with both halves in flight. */
-export const staged: Route = {
-  connects: () => true,
-  queue: (carrier, to, from) => queueStaged(carrier, [to], [from]),
-};
-
-/** All the sources are in one context, and so are all the targets. */
-export function queueStaged(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): Operation {
-  const shipment = new StagedShipment(carrier, targets, sources);
-  return carrier.scheduler.draft ? shipment.record() : carrier.scheduler.add(shipment.outcome);
+/**
+ * Between devices with no path: out to a ring of pinned slots and in again, with both halves in flight. All the sources
+ * are in one context, and so are all the targets.
+ */
+export function staged(carrier: Carrier, targets: readonly Span[], sources: readonly Span[]): Operation {
+  const cargo = new Cargo(targets, sources);
+  if (carrier.scheduler.draft) return record(carrier, cargo);
+  const pocket = cargo.bytes <= BRIEF_BYTES && carrier.pockets.take(cargo.bytes);
+  return pocket
+    ? passThrough(carrier, cargo, pocket)
+    : carrier.scheduler.add(new StagedShipment(carrier, cargo).outcome);
 }
 
-/** Kernels of two contexts on one GPU take turns, at some 140 µs a turn. Copies to and from the host do not. */
-export function takeTurns(from: Place, to: Place): boolean {
-  return from.gpu === to.gpu && from.contextIndex !== to.contextIndex;
+/** A brief copy is two operations, each of which has all its spans. */
+function passThrough({ scheduler, pockets }: Carrier, cargo: Cargo, pocket: Span): Operation {
+  const { targets, sources, from, to } = cargo;
+  const commands = cargo.halves(pocket, 0);
+  const out = sizedOperation(commands[0], "none", scheduler.lanes.of(from, "out"), pocket.bytes);
+  const back = sizedOperation(commands[1], "copies", scheduler.lanes.of(to, "in"), pocket.bytes);
+  out.reads = back.reads = sources;
+  out.writes = back.writes = targets;
+  out.parent = pockets.keepFor(back);
+  scheduler.add(out);
+  if (out.queue && from.context === to.context) back.lane = out.queue;
+  return scheduler.add(back);
+}
+
+/** A recording owns its slots, and every chunk is a plain operation. */
+function record(carrier: Carrier, cargo: Cargo): Operation {
+  const { allocator, scheduler } = carrier;
+  const ringBytes = Math.min(cargo.bytes, RING_BYTES);
+  const ring = allocator.pinned(ringBytes, true);
+  let last: Operation | undefined;
+  for (let offset = 0; offset < cargo.bytes; offset += CHUNK_BYTES) {
+    const slot = ring.span(offset % ringBytes, Math.min(CHUNK_BYTES, cargo.bytes - offset));
+    const [out, back] = cargo.halves(slot, offset);
+    scheduler.add(commandOperation(out, "copies", scheduler.lanes.of(cargo.from, "out")));
+    last = scheduler.add(commandOperation(back, "copies", scheduler.lanes.of(cargo.to, "in")));
+  }
+  carrier.releaseScratch(ring);
+  return last as Operation;
 }
 
 class StagedShipment implements Task, Shipment {
@@ -49,85 +66,37 @@ class StagedShipment implements Task, Shipment {
   readonly outcome: Operation;
   readonly bytes: number;
   private readonly arrivals: Operation[] = [];
-  private lane: Lane;
-  private outbound: Lane;
-  private readonly byKernel: boolean;
-  /** The first copy that is not wholly sent, and where it starts among the packed bytes. */
-  private next = 0;
-  private nextStart = 0;
+  private readonly outbound: Lane;
+  private readonly inbound: Lane;
 
   constructor(
     private readonly carrier: Carrier,
-    private readonly targets: readonly Span[],
-    private readonly sources: readonly Span[],
+    private readonly cargo: Cargo,
   ) {
-    const [from, to] = [sources[0].place as Place, targets[0].place as Place];
-    this.bytes = targets.reduce((packed, span) => roundUp(packed, PACKING) + span.bytes, 0);
-    this.byKernel = targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(from, to));
-    this.outbound = carrier.scheduler.lanes.of(from, "out");
-    this.lane = carrier.scheduler.lanes.of(to, "in");
-    this.outcome = taskOperation({ reads: sources, writes: targets, effect: "copies" }, this);
+    this.bytes = cargo.bytes;
+    this.outbound = carrier.scheduler.lanes.of(cargo.from, "out");
+    this.inbound = carrier.scheduler.lanes.of(cargo.to, "in");
+    this.outcome = taskOperation({ reads: cargo.sources, writes: cargo.targets, effect: "copies" }, this);
   }
 
   start(): void {
-    const { carrier, outcome, outbound, lane } = this;
-    const channel = carrier.channel(SHAPE, outbound.place.index * carrier.places.all.length + lane.place.index);
-    if (this.bytes <= BRIEF_BYTES) {
-      this.outbound = carrier.scheduler.lanes.nearest(outcome, outbound);
-      if (outbound.stream.context === lane.stream.context) this.lane = this.outbound;
-    }
-    channel.send(this);
+    const { carrier, cargo } = this;
+    carrier.channel(SHAPE, cargo.from.index * carrier.places.all.length + cargo.to.index).send(this);
   }
 
   move(slot: Span, offset: number): Operation {
     const { scheduler } = this.carrier;
-    const commands = this.halves(slot, offset);
+    const commands = this.cargo.halves(slot, offset);
     const out = commandOperation(commands[0], "none", this.outbound);
-    const back = commandOperation(commands[1], "none", this.lane);
+    const back = commandOperation(commands[1], "none", this.inbound);
     // The transfer as a whole stands in the arrays' histories; a step is ordered by its slot alone.
     out.reads = back.writes = NO_SPANS;
     out.writes = back.reads = [slot];
-    out.brief = back.brief = slot.bytes <= BRIEF_BYTES;
     scheduler.addStep(this.outcome, out);
     return keepStep(this.arrivals, scheduler.addStep(this.outcome, back));
   }
 
   finish(): void {
-    this.carrier.scheduler.conclude(this.outcome, this.lane, this.arrivals);
-  }
-
-  /** A recording owns its slots, and every chunk is a plain operation. */
-  record(): Operation {
-    const { allocator, scheduler } = this.carrier;
-    const ringBytes = Math.min(this.bytes, RING_BYTES);
-    const ring = allocator.pinned(ringBytes, true);
-    let last: Operation | undefined;
-    for (let offset = 0; offset < this.bytes; offset += CHUNK_BYTES) {
-      const slot = ring.span(offset % ringBytes, Math.min(CHUNK_BYTES, this.bytes - offset));
-      const [out, back] = this.halves(slot, offset);
-      scheduler.add(commandOperation(out, "copies", this.outbound));
-      last = scheduler.add(commandOperation(back, "copies", this.lane));
-    }
-    this.carrier.releaseScratch(ring);
-    return last as Operation;
-  }
-
-  /** The commands that take the packed bytes from `offset` on into the slot, and out of it. */
-  private halves(slot: Span, offset: number): [SpanCommand, SpanCommand] {
-    const [sources, inSlot, targets]: Span[][] = [[], [], []];
-    const end = offset + slot.bytes;
-    while (this.next < this.targets.length && this.nextStart < end) {
-      const { bytes } = this.targets[this.next];
-      const skipped = Math.max(0, offset - this.nextStart);
-      const taken = Math.min(bytes, end - this.nextStart) - skipped;
-      sources.push(this.sources[this.next].slice(skipped, taken));
-      targets.push(this.targets[this.next].slice(skipped, taken));
-      inSlot.push(slot.slice(this.nextStart + skipped - offset, taken));
-      if (skipped + taken < bytes) break;
-      this.nextStart += roundUp(bytes, PACKING);
-      this.next++;
-    }
-    if (this.byKernel) return [copyManyCommand(inSlot, sources), copyManyCommand(targets, inSlot)];
-    return [copyCommand(inSlot[0], sources[0]), copyCommand(targets[0], inSlot[0])];
+    this.carrier.scheduler.conclude(this.outcome, this.inbound, this.arrivals);
   }
 }

@@ -22,7 +22,7 @@ const BULK: ChannelShape = {
 /** Transfers that wait for the device are stages of a pipeline, whose rings all compete for the CPU's cache. */
 const PIPELINED: ChannelShape = { ...BULK, ringBytes: 16 * MiB };
 
-/** Small transfers have a ring of their own, so that none waits behind a large one. */
+/** Brief transfers that cannot use a pocket have a ring of their own, so that none waits behind a large one. */
 const BRIEF: ChannelShape = {
   hostDriven: true,
   ringBytes: 4 * MiB,
@@ -30,10 +30,8 @@ const BRIEF: ChannelShape = {
 };
 
 /** Between a device and a JavaScript array or a file: the CPU fills or empties pinned slots while others travel. */
-export const throughRing: Route = {
-  connects: (_, to, from) => isOutside(to) || isOutside(from),
-  queue: (carrier, to, from) => new HostShipment(carrier, to, from).queue(),
-};
+export const throughRing: Route = (carrier, to, from) =>
+  isOutside(to) || isOutside(from) ? new HostShipment(carrier, to, from).queue() : undefined;
 
 class HostShipment implements Task, Shipment {
   readonly awaits = "submitted";
