@@ -7,8 +7,8 @@ import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { bf16, kernel, open, writes } from "gpuferry";
 import { dtypes, load, readHeader, save } from "gpuferry/safetensors";
-import { folderFor } from "./support/program.js";
-import { BITS, byteLengthOf, bytesOf, readFile, tensor, writeFile } from "./support/safetensors.js";
+import { folderFor, runProgram } from "./support/program.js";
+import { BITS, byteLengthOf, bytesOf, encodeFile, readFile, tensor, writeFile } from "./support/safetensors.js";
 import { noGpu, openFor, targets } from "./support/targets.js";
 
 const fileFor = (t) => join(folderFor(t), "model.safetensors");
@@ -74,6 +74,46 @@ for (const { name, options, skip } of targets) {
       await assertHolds(arrays, model);
       await save(path, arrays);
       assert.deepEqual(readFile(path).tensors, new Map(model));
+    });
+
+    test("un-awaited calls on one file run in program order with reads and writes of arrays", async (t) => {
+      const gpu = await openFor(t, { ...options, check: true });
+      const folder = folderFor(t);
+      const [path, index] = ["part", "index.json"].map((name) => join(folder, name));
+      writeFileSync(index, JSON.stringify({ weight_map: { x: "part" } }));
+      for (const [length, source, placement] of [
+        [5, path, gpu.devices[1]],
+        [5, index, () => gpu.devices],
+        [3_000_001, path, () => gpu.devices[0]],
+        [3_000_001, index, gpu.devices],
+      ]) {
+        const [one, two, three] = [1, 2, 3].map((seed) => tensor("U8", [length], seed));
+        const image = encodeFile([["x", one]]);
+        const [whole, second, third] = await Promise.all(
+          [image, two.data, three.data].map((data) => gpu.scatter(data)),
+        );
+        const [saved, patch] = [gpu.shard(Uint8Array, length), gpu.shard(Uint8Array, length)];
+        const offset = image.length - length;
+
+        whole.read({ path });
+        const loads = [load(source, placement)];
+        second.read({ path, offset });
+        loads.push(load(source, placement));
+        // The loads must not be given memory that waits for them.
+        patch.write({ path, offset });
+        patch.dispose();
+        save(path, { x: third });
+        const header = readHeader(source);
+        saved.write({ path, offset: 8 + Math.ceil((offset - 8) / 8) * 8 });
+        whole.subarray(0, 2).read({ path });
+        await gpu.idle();
+
+        assert.deepEqual(readFileSync(path), image.subarray(0, 2));
+        await assertHolds(await loads[0], [["x", one]]);
+        await assertHolds(await loads[1], [["x", two]]);
+        assert.equal((await header).tensors.get("x").byteLength, length);
+        assert.ok(three.data.equals(await saved.read()));
+      }
     });
 
     test("save takes every kind of array, as it is at that point of the program", async (t) => {
@@ -180,6 +220,53 @@ test("a failed save leaves the old file whole, and nothing beside it", async (t)
   await gpu.close();
   assert.deepEqual(readFileSync(path), old);
   assert.deepEqual(readdirSync(join(path, "..")), ["model.safetensors"]);
+});
+
+test("a failure that nobody awaits goes to idle, once, and to later calls on the file", async (t) => {
+  const gpu = await openFor(t, cpu);
+  const [device] = gpu.devices;
+  const path = writeFile(fileFor(t), sample);
+  const spoiled = () => {
+    const array = device.alloc(Uint8Array, 8);
+    array.write({ path: `${path}.absent` });
+    return array;
+  };
+  for (const fail of [
+    () => load(`${path}.absent`, device),
+    () => load(`${path}.absent`, () => device),
+    () => save(join(`${path}.absent`, "inside"), { x: device.alloc(Uint8Array, 1) }),
+    () => save(path, { x: spoiled() }),
+  ]) {
+    fail();
+    await assert.rejects(gpu.idle(), { code: "FILE", message: /absent/ });
+    await gpu.idle();
+  }
+
+  const target = device.alloc(Uint8Array, 8);
+  for (const fail of [() => save(path, { x: spoiled() }), () => spoiled().read({ path })]) {
+    for (const use of [() => load(path, device), () => readHeader(path), () => target.write({ path })]) {
+      fail();
+      await assert.rejects(use(), { code: "FILE", message: /absent/ });
+      await gpu.idle().catch(() => {});
+      await use();
+    }
+  }
+});
+
+test("close waits for a load, and a failed one that nobody hears of ends the program", (t) => {
+  const path = writeFile(fileFor(t), sample);
+  const { status, stdout, stderr } = runProgram(
+    t,
+    `import { open } from "gpuferry"; import { load } from "gpuferry/safetensors";
+    const gpu = await open();
+    const loading = load(${JSON.stringify(path)}, () => gpu.devices);
+    await gpu.close();
+    console.log((await loading).size, await load(${JSON.stringify(path)}, () => gpu.devices).catch(({ code }) => code));
+    load("absent", (await open()).devices[0]);
+    setTimeout(() => console.log("still running"), 100);`,
+  );
+  assert.deepEqual([status, stdout], [1, "3 CLOSED\nstill running\n"], stderr);
+  assert.match(stderr, /Cannot read absent/);
 });
 
 test("a disk that fills names the file and leaves it whole", (t) => {

@@ -8,12 +8,21 @@ import { badFormat, isObject, MAX_JSON_BYTES, parseObject } from "./json.js";
 
 const FILES_OF_A_FOLDER = ["model.safetensors", "model.safetensors.index.json"];
 
+/** Whether reading it may lead to other files. */
+export function isManyFiles(path: string): boolean {
+  return isIndex(path) || isFolder(path);
+}
+
+function isIndex(path: string): boolean {
+  return /\.json$/i.test(path);
+}
+
 /** Describes a safetensors file, an index with the files that it lists, or a folder that holds either. */
 export async function readCheckpoint(path: string): Promise<Header> {
   const file = isFolder(path) ? FILES_OF_A_FOLDER.map((name) => join(path, name)).find(isFile) : path;
   if (!file)
     throw new FerryError("FILE", `The folder ${path} has no ${FILES_OF_A_FOLDER.join(" or ")}. Name the file.`);
-  return /\.json$/i.test(file) ? readIndexed(file) : readSingle(file);
+  return isIndex(file) ? readIndexed(file) : readSingle(file);
 }
 
 function readSingle(path: string): Promise<Header> {

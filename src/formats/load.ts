@@ -4,14 +4,14 @@ import { deviceArray, outlineOf, shardedArray } from "../runtime/allocate.js";
 import { checkSignal, invalid, signalOf } from "../runtime/arguments.js";
 import type { ArrayView } from "../runtime/array.js";
 import { LogicalDevice } from "../runtime/device.js";
+import { type Engine, liveEngines } from "../runtime/engine.js";
 import { checkPath } from "../runtime/read-write.js";
 import type { Device, FerryArray, WaitOptions } from "../runtime/types.js";
-import { abortable } from "../schedule/outcome.js";
-import { readCheckpoint } from "./checkpoint.js";
+import { isManyFiles, readCheckpoint } from "./checkpoint.js";
 import { arrayShape, dtypes } from "./dtypes.js";
 import type { Header, Metadata, TensorHeader } from "./header.js";
-import { moveTensors, type Placed } from "./tensor-data.js";
-import { inTurn } from "./turns.js";
+import { type Placed, TensorMover } from "./tensor-data.js";
+import { type FileUse, Turn } from "./turns.js";
 
 /** A device, or devices to shard the first axis over. */
 export type Destination = Device | readonly Device[];
@@ -30,33 +30,63 @@ export const loadedShapes = new WeakMap<FerryArray, readonly number[]>();
 /** Describes a file, an index or a model's folder, and reads none of its data. */
 export async function readHeader(path: string | URL): Promise<Header> {
   const name = checkPath(path);
-  return inTurn(name, false, () => readCheckpoint(name));
+  const turn = new Turn(liveEngines(), useOf(name));
+  return headerInTurn(turn, name).finally(() => turn.end());
 }
 
 /** Loads a safetensors file, an index with its files, or a model's folder, straight to devices. */
-export async function load(path: string | URL, placement: Placement, options?: WaitOptions): Promise<Tensors> {
-  const name = checkPath(path);
-  const signal = signalOf(options, "load");
-  if (typeof placement !== "function") firstDeviceOf(placement, "The placement of load");
-  const loading = inTurn(name, false, async () => loadTensors(await readCheckpoint(name), placement, signal));
-  return abortable(loading, signal);
+export function load(path: string | URL, placement: Placement, options?: WaitOptions): Promise<Tensors> {
+  try {
+    const name = checkPath(path);
+    const signal = signalOf(options, "load");
+    // A function has yet to say which runtime is meant.
+    const engines =
+      typeof placement === "function" ? liveEngines() : [engineOf(placement, () => "The placement of load")];
+    engines[0]?.enterLive("load");
+    const turn = new Turn(engines, useOf(name));
+    const mover = new TensorMover("in", engines);
+    return turn.outcomeOf(loadTensors(turn, mover, name, placement, signal), signal);
+  } catch (error) {
+    return Promise.reject(error);
+  }
 }
 
-async function loadTensors(header: Header, placement: Placement, signal: AbortSignal | undefined): Promise<Tensors> {
+function useOf(name: string): FileUse {
+  return isManyFiles(name) ? "every file" : { name, mode: "read" };
+}
+
+async function headerInTurn(turn: Turn, name: string): Promise<Header> {
+  await turn.began;
+  turn.checkWritten(name);
+  const header = await readCheckpoint(name);
+  for (const path of new Set([...header.tensors.values()].map(({ path }) => path))) turn.checkWritten(path);
+  return header;
+}
+
+async function loadTensors(
+  turn: Turn,
+  mover: TensorMover,
+  path: string,
+  placement: Placement,
+  signal: AbortSignal | undefined,
+): Promise<Tensors> {
+  const header = await headerInTurn(turn, path);
   const arrays = new Map<string, FerryArray>();
   const byFile = new Map<string, Placed[]>();
   try {
     for (const [name, tensor] of header.tensors) {
       const destination = destinationOf(placement, name, tensor);
       if (destination === undefined) continue;
-      const array = allocate(name, tensor, destination);
+      const engine = engineOf(destination, () => `The placement of ${show(name)}`);
+      mover.enter(engine);
+      const array = allocate(engine, name, tensor, destination);
       arrays.set(name, array);
       if (!byFile.has(tensor.path)) byFile.set(tensor.path, []);
       byFile.get(tensor.path)?.push({ array, offset: tensor.offset });
     }
-    for (const [path, tensors] of byFile) {
+    for (const [file, tensors] of byFile) {
       checkSignal(signal);
-      await moveTensors("in", path, tensors);
+      await mover.move(file, tensors);
     }
     checkSignal(signal);
   } catch (error) {
@@ -74,18 +104,16 @@ function destinationOf(placement: Placement, name: string, tensor: TensorHeader)
   }
 }
 
-function firstDeviceOf(destination: unknown, role: string): LogicalDevice {
+function engineOf(destination: unknown, role: () => string): Engine {
   const device: unknown = Array.isArray(destination) ? destination[0] : destination;
-  if (device instanceof LogicalDevice) return device;
-  throw invalid(`${role} must be one of gpu.devices or a list of them, not ${show(destination)}.`);
+  if (device instanceof LogicalDevice) return LogicalDevice.engineOf(device);
+  throw invalid(`${role()} must be one of gpu.devices or a list of them, not ${show(destination)}.`);
 }
 
 /** The array is not cleared, since the file covers all of it. A scalar has no axis to shard. */
-function allocate(name: string, { dtype, shape, byteLength }: TensorHeader, destination: Destination): ArrayView {
-  const device =
-    destination instanceof LogicalDevice ? destination : firstDeviceOf(destination, `The placement of ${show(name)}`);
-  const engine = LogicalDevice.engineOf(device);
-  engine.enterLive("load");
+function allocate(engine: Engine, name: string, tensor: TensorHeader, destination: Destination): ArrayView {
+  const { dtype, shape, byteLength } = tensor;
+  const [device] = [destination].flat();
   const outline = outlineOf(engine, dtypes[dtype], arrayShape(dtype, shape, byteLength), { label: name });
   const array =
     Array.isArray(destination) && shape.length > 0

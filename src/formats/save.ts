@@ -8,15 +8,15 @@ import { show } from "../base/text.js";
 import { History } from "../memory/history.js";
 import { checkOptions, checkSignal, invalid } from "../runtime/arguments.js";
 import { ArrayView } from "../runtime/array.js";
+import { liveEngines } from "../runtime/engine.js";
 import { checkPath } from "../runtime/read-write.js";
 import type { FerryArray, WaitOptions } from "../runtime/types.js";
-import { abortable } from "../schedule/outcome.js";
 import { FileBlock, realPath } from "../transfer/host/file.js";
 import { nameOf, tensorShape } from "./dtypes.js";
 import { encodeHeader, isMetadata, METADATA_KEY, type Metadata, type TensorEntry } from "./header.js";
 import { loadedShapes } from "./load.js";
-import { moveTensors } from "./tensor-data.js";
-import { inTurn } from "./turns.js";
+import { TensorMover } from "./tensor-data.js";
+import { Turn } from "./turns.js";
 
 export interface SaveOptions extends WaitOptions {
   /** By default, the metadata that `load` gave with the same Map. */
@@ -28,42 +28,49 @@ interface Tensor extends TensorEntry {
 }
 
 /** Writes the arrays as they are at this point of the program. The file is replaced whole, or not at all. */
-export async function save(
+export function save(
   path: string | URL,
   arrays: ReadonlyMap<string, FerryArray> | Readonly<Record<string, FerryArray>>,
   options?: SaveOptions,
 ): Promise<void> {
-  const name = checkPath(path);
-  const given = checkOptions(options, "save", ["metadata", "signal"]);
-  const signal = checkSignal(given.signal);
-  const tensors = tensorsOf(arrays);
-  const metadata = given.metadata ?? (isMap(arrays) && "metadata" in arrays ? arrays.metadata : {});
-  if (!isMetadata(metadata)) throw invalid(`metadata must be an object of strings, not ${show(metadata)}.`);
+  try {
+    const name = checkPath(path);
+    const given = checkOptions(options, "save", ["metadata", "signal"]);
+    const signal = checkSignal(given.signal);
+    const tensors = tensorsOf(arrays);
+    const metadata = given.metadata ?? (isMap(arrays) && "metadata" in arrays ? arrays.metadata : {});
+    if (!isMetadata(metadata)) throw invalid(`metadata must be an object of strings, not ${show(metadata)}.`);
+    const header = encodeHeader(tensors, metadata);
 
-  const file = new FileBlock(name, realPath(resolve(name)), "replace", 0, new History());
-  const written = writeDraft(file, encodeHeader(tensors, metadata), tensors);
-  written.catch(() => {}); // Reported when its turn comes.
-  const finish = async (): Promise<void> => {
-    try {
-      await written;
-      checkSignal(signal);
-      if (file.temporary) await rename(file.temporary, file.path);
-    } catch (error) {
-      file.discard();
-      throw asFerryError(error, "FILE", `Cannot write the file ${name}`);
-    }
-  };
-  const saved = inTurn(name, true, finish);
-  for (const { beforeClose } of new Set(tensors.map(({ array }) => array.engine))) {
-    const wait = (): Promise<void> => saved;
-    beforeClose.add(wait);
-    Promise.allSettled([saved]).then(() => beforeClose.delete(wait));
+    const owners = [...new Set(tensors.map(({ array }) => array.engine))];
+    for (const engine of owners) engine.enterLive("save");
+    const turn = new Turn(owners.length > 0 ? owners : liveEngines(), { name, mode: "replace" });
+    const file = new FileBlock(name, realPath(resolve(name)), "replace", 0, new History());
+    const written = writeDraft(file, header, tensors, new TensorMover("out", owners));
+    return turn.outcomeOf(replaceInTurn(turn, file, written, signal), signal);
+  } catch (error) {
+    return Promise.reject(error);
   }
-  return abortable(saved, signal);
+}
+
+async function replaceInTurn(turn: Turn, file: FileBlock, written: Promise<void>, signal?: AbortSignal): Promise<void> {
+  try {
+    await written.finally(() => turn.began);
+    checkSignal(signal);
+    if (file.temporary) await rename(file.temporary, file.path);
+  } catch (error) {
+    file.discard();
+    throw asFerryError(error, "FILE", `Cannot write the file ${file.name}`);
+  }
 }
 
 /** Queues every read before its first `await`, which gives `save` its place in program order. */
-async function writeDraft(file: FileBlock, header: Buffer, tensors: readonly Tensor[]): Promise<void> {
+async function writeDraft(
+  file: FileBlock,
+  header: Buffer,
+  tensors: readonly Tensor[],
+  mover: TensorMover,
+): Promise<void> {
   let end = header.length;
   const placed = tensors.map(({ array }) => {
     end += array.byteLength;
@@ -72,7 +79,7 @@ async function writeDraft(file: FileBlock, header: Buffer, tensors: readonly Ten
   const fd = file.open();
   try {
     writeFileSync(fd, header);
-    await moveTensors("out", file.temporary ?? file.path, placed);
+    await mover.move(file.temporary ?? file.path, placed);
     // Without this, a crash soon after the rename could leave neither the old contents nor the new.
     if (file.temporary) await promisify(fsync)(fd);
   } catch (error) {
@@ -103,7 +110,6 @@ function tensorOf(name: unknown, array: unknown): Tensor {
   if (!(array instanceof ArrayView))
     throw invalid(`Tensor ${show(name)} must be a gpuferry array, not ${show(array)}.`);
   array.checkLive();
-  array.engine.checkOpen("save");
   const dtype = nameOf(array.dtype);
   const shape = dtype && (loadedShapes.get(array) ?? tensorShape(dtype, array.shape));
   if (dtype && shape) return { name, dtype, shape, byteLength: array.byteLength, array };

@@ -1,10 +1,12 @@
+import { FerryError } from "../base/errors.js";
 import { KiB, MiB } from "../base/text.js";
+import type { Note } from "../driver/driver.js";
 import type { Span } from "../memory/block.js";
 import type { Place } from "../memory/place.js";
 import type { Engine } from "../runtime/engine.js";
 import type { Slice } from "../runtime/slice.js";
 import { outcomeOf } from "../schedule/outcome.js";
-import type { Direction } from "../transfer/outside.js";
+import { type Direction, Outside } from "../transfer/outside.js";
 
 /** An array, and where its bytes are in a file. */
 export interface Placed {
@@ -19,32 +21,61 @@ interface Run {
   readonly pieces: { readonly span: Span; readonly offset: number }[];
 }
 
+/** One transfer between spans and the file's bytes from `offset` on. */
+type Move = (offset: number, spans: Span[]) => Promise<void>;
+
 /** A transfer of its own would cost a piece like this more than its bytes do. */
 const SMALL_BYTES = 256 * KiB;
 const BATCH_BYTES = 16 * MiB;
 
-/**
- * Queues the copies between a file and arrays that are listed in its order. Settles once they are all over, with the
- * first failure if there is one, so that the caller can then clean up.
- */
-export async function moveTensors(direction: Direction, path: string, tensors: readonly Placed[]): Promise<void> {
-  const moves: Promise<void>[] = [];
-  try {
-    for (const engine of new Set(tensors.map(({ array }) => array.engine))) {
-      const own = tensors.filter(({ array }) => array.engine === engine);
-      for (const [run, batchOn] of runsOf(direction, own)) {
-        engine.enterLive(direction === "in" ? "load" : "save");
-        const spans = run.pieces.map(({ span }) => span);
-        const isBatch = batchOn !== undefined && spans.length > 1;
-        moves.push(
-          isBatch ? moveBatch(engine, direction, path, run, batchOn) : move(engine, direction, path, run.begin, spans),
-        );
-      }
-    }
-  } finally {
-    await Promise.allSettled(moves);
+/** Copies between files and arrays, for one call that has its turn and so need not wait for other users of the files. */
+export class TensorMover {
+  private readonly call: string;
+  /** For the runtimes that wait for the call, and so take its work even while they are closing. */
+  private readonly notes: Map<Engine, Note | undefined>;
+
+  constructor(
+    private readonly direction: Direction,
+    engines: readonly Engine[],
+  ) {
+    this.call = direction === "in" ? "load" : "save";
+    this.notes = new Map(engines.map((engine) => [engine, engine.noteOf(this.call)]));
   }
-  await Promise.all(moves);
+
+  enter(engine: Engine): void {
+    if (!this.notes.has(engine)) engine.enterLive(this.call);
+    engine.scheduler.beginCall();
+    engine.scheduler.note = this.notes.get(engine);
+  }
+
+  /**
+   * Queues the copies for arrays that are listed in the file's order. Settles once they are all over, with the first
+   * failure if there is one, so that the caller can then clean up.
+   */
+  async move(path: string, tensors: readonly Placed[]): Promise<void> {
+    const { direction } = this;
+    const moves: Promise<void>[] = [];
+    try {
+      for (const engine of new Set(tensors.map(({ array }) => array.engine))) {
+        const outside = new Outside(engine.transfers, false);
+        const move: Move = (offset, spans) =>
+          outcomeOf(engine.scheduler, outside.file(direction, spans, path, offset), () => {}, undefined);
+        const own = tensors.filter(({ array }) => array.engine === engine);
+        for (const [run, batchOn] of runsOf(direction, own)) {
+          this.enter(engine);
+          const spans = run.pieces.map(({ span }) => span);
+          const isBatch = batchOn !== undefined && spans.length > 1;
+          moves.push(isBatch ? moveBatch(engine, direction, move, run, batchOn) : move(run.begin, spans));
+        }
+      }
+    } finally {
+      await Promise.allSettled(moves);
+    }
+    await Promise.all(moves).catch(({ code, message, cause }: FerryError) => {
+      // The runtime counts the original as reported, and the user has yet to hear of it.
+      throw new FerryError(code, message, cause === undefined ? undefined : { cause });
+    });
+  }
 }
 
 /** Small pieces form batches, by device. Other pieces that follow each other form one transfer. */
@@ -70,19 +101,15 @@ function runsOf(direction: Direction, tensors: readonly Placed[]): Map<Run, Plac
   return runs;
 }
 
-function move(engine: Engine, direction: Direction, path: string, offset: number, spans: Span[]): Promise<void> {
-  return outcomeOf(engine.scheduler, engine.outside.file(direction, spans, path, offset), () => {}, undefined);
-}
-
 /** One transfer between the file and a block on the device, and one launch between that and the pieces. */
-function moveBatch(engine: Engine, direction: Direction, path: string, run: Run, place: Place): Promise<void> {
+function moveBatch(engine: Engine, direction: Direction, move: Move, run: Run, place: Place): Promise<void> {
   const { allocator, transfers } = engine;
   const block = allocator.device(place, run.end - run.begin);
   try {
     const pieces = run.pieces.map(({ span }) => span);
     const images = run.pieces.map(({ span, offset }) => block.span(offset - run.begin, span.bytes));
     if (direction === "out") transfers.copyAll(images, pieces);
-    const moved = move(engine, direction, path, run.begin, [block.span(0, run.end - run.begin)]);
+    const moved = move(run.begin, [block.span(0, run.end - run.begin)]);
     if (direction === "in") transfers.copyAll(pieces, images);
     return moved;
   } finally {

@@ -21,6 +21,16 @@ import type { Settings } from "./settings.js";
 import type { Storage } from "./storage.js";
 import type { Device } from "./types.js";
 
+const unclosed = new Set<WeakRef<Engine>>();
+
+/** The runtimes of this thread that can still run work, the newest first. */
+export function liveEngines(): Engine[] {
+  return [...unclosed]
+    .flatMap((engine) => engine.deref() ?? [])
+    .filter(({ scheduler }) => !scheduler.lost)
+    .reverse();
+}
+
 /** The parts of one runtime, and the gate that every call passes. */
 export class Engine {
   readonly places: Places;
@@ -48,6 +58,7 @@ export class Engine {
   arraysMade = 0;
   private closing: Promise<void> | undefined = undefined;
   private closed = false;
+  private readonly listing = new WeakRef(this);
 
   constructor(
     readonly driver: Driver,
@@ -60,6 +71,7 @@ export class Engine {
     this.transfers = new Transfers(this.scheduler, this.allocator, this.places, settings);
     this.outside = new Outside(this.transfers, settings.check);
     this.missRecords = new MissRecords(this.allocator);
+    unclosed.add(this.listing);
   }
 
   get isClosed(): boolean {
@@ -128,6 +140,7 @@ export class Engine {
     if (this.callback || this.recorder) this.refuse("close");
     if (this.closing) return this.closing.catch(() => {});
     this.closed = true;
+    unclosed.delete(this.listing);
     this.closing = this.shutDown();
     return this.closing;
   }

@@ -15,8 +15,8 @@ export type Direction = "in" | "out";
 
 /** Queues copies between spans, taken as one run of bytes, and a JavaScript array or a file. */
 export class Outside {
+  readonly files = new FileHistories();
   private readonly borrowedHistory = new History();
-  private readonly files = new FileHistories();
 
   constructor(
     private readonly transfers: Transfers,

@@ -5,7 +5,7 @@ import { asFerryError, FerryError } from "../../base/errors.js";
 import { describeErrno } from "../../base/libc.js";
 import { Block } from "../../memory/block.js";
 import type { Life } from "../../memory/damage.js";
-import { History } from "../../memory/history.js";
+import { type Accessor, History } from "../../memory/history.js";
 import { END_OF_FILE } from "./job.js";
 
 const { O_CREAT, O_EXCL, O_NONBLOCK, O_RDONLY, O_WRONLY, W_OK } = fs.constants;
@@ -110,14 +110,22 @@ export interface KnownFile {
 
 /** The histories of the files that queued calls use, so that calls on one file run in program order. */
 export class FileHistories {
+  /** Unfinished calls that may read any file. They count as readers of each that becomes known. */
+  readonly readersOfAll = new Set<Accessor>();
   private readonly byPath = new Map<string, KnownFile>();
+
+  get paths(): string[] {
+    return [...this.byPath.keys()];
+  }
 
   /** The file stays known until `leave`. */
   enter(name: string): KnownFile {
     const path = realPath(resolve(name));
     const file = this.byPath.get(path) ?? { path, history: new History(), patched: false, users: 0 };
     this.byPath.set(path, file);
-    file.users++;
+    if (file.users++ > 0) return file;
+    const whole = { offset: 0, end: Number.MAX_SAFE_INTEGER, segment: undefined };
+    for (const reader of this.readersOfAll) file.history.read(whole, reader);
     return file;
   }
 
