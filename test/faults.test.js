@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { kernel, updates } from "gpuferry";
 import { simulate } from "gpuferry/testing";
+import { openCpu } from "../dist/src/driver/cpu/driver.js";
 import { openCuda } from "../dist/src/driver/cuda/driver.js";
 import { DriverWrapper } from "../dist/src/inspect/wrapper.js";
 import { openOn } from "../dist/src/runtime/open.js";
@@ -101,6 +103,58 @@ test("when device memory runs out, pending frees finish and the cache goes, befo
   });
   kept.dispose();
   await assertExact(gpu, 0, 0, 2 * MiB);
+});
+
+/** A device of 8 MiB whose driver, like CUDA's, needs some of that to take a kernel or to build a graph. */
+async function withHungryDriver(t, seed) {
+  class Hungry extends DriverWrapper {
+    need(context) {
+      this.free(context, this.allocate(context, 4 * MiB, false));
+    }
+    enqueue(stream, command, note) {
+      if (command.kind === "launch") this.need(stream.context);
+      super.enqueue(stream, command, note);
+    }
+    createGraph(nodes) {
+      this.need(nodes[0].context);
+      return super.createGraph(nodes);
+    }
+  }
+  const driver = new Hungry(openCpu({ devices: 1, seed, faults: { deviceMemory: 8 * MiB } }));
+  const gpu = await openOn(driver, settingsFrom({ check: true }));
+  t.after(() => gpu.close());
+  return gpu;
+}
+
+test("a kernel or a graph that finds no memory gets that of the cache, and else fails what it writes", async (t) => {
+  const increment = kernel({ x: updates(Int32Array) }, ({ x }, [i]) => {
+    x[i]++;
+  });
+  for (let seed = 0; seed < 10; seed++) {
+    const gpu = await withHungryDriver(t, seed);
+    const [device] = gpu.devices;
+    const [x, copy] = [0, 1].map(() => device.alloc(Int32Array, 2));
+    const launch = () => gpu.launch(increment, 2, { x });
+    const byHand = async () => {
+      await gpu.idle();
+      await gpu.manual({ writes: [x] }, ({ stream }) => stream(device).launch(increment, 2, { x }));
+    };
+    for (const [round, run] of [launch, () => gpu.record(launch).replay(), byHand].entries()) {
+      // Its zeros are still being written.
+      device.alloc(Uint8Array, 6 * MiB).dispose();
+      const running = run();
+      if (running) await running;
+      copy.set(x);
+      assert.deepEqual([...(await copy.read())], [round + 1, round + 1]);
+    }
+    const hog = device.alloc(Uint8Array, 6 * MiB);
+    launch();
+    await assert.rejects(x.read(), { code: "OUT_OF_DEVICE_MEMORY" });
+    hog.dispose();
+    x.fill(0);
+    launch();
+    assert.deepEqual([...(await x.read())], [1, 1]);
+  }
 });
 
 test("GPU: running out of device memory leaves the runtime usable", { skip: noGpu }, async (t) => {

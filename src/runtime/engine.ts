@@ -68,6 +68,10 @@ export class Engine {
     this.places = new Places(driver, gpus, settings.isolate);
     this.scheduler = new Scheduler(driver);
     this.allocator = new Allocator(driver, this.places, this.scheduler, disposeOfForgotten);
+    this.scheduler.shortage.reclaim = () => {
+      disposeOfForgotten();
+      this.allocator.trim();
+    };
     this.transfers = new Transfers(this.scheduler, this.allocator, this.places, settings);
     this.outside = new Outside(this.transfers, settings.check);
     this.missRecords = new MissRecords(this.allocator);

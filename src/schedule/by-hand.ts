@@ -1,3 +1,4 @@
+import { hasCode } from "../base/errors.js";
 import type { Command } from "../driver/command.js";
 import type { Event, Note } from "../driver/driver.js";
 import { NO_SPANS } from "../memory/block.js";
@@ -35,7 +36,14 @@ export class StreamsByHand {
   }
 
   enqueue(lane: Lane, command: Command, note: Note | undefined): void {
-    this.scheduler.driver.enqueue(lane.stream, command, note);
+    const { driver, shortage } = this.scheduler;
+    try {
+      driver.enqueue(lane.stream, command, note);
+    } catch (error) {
+      if (command.kind !== "launch" || !hasCode(error, "OUT_OF_DEVICE_MEMORY")) throw error;
+      shortage.reclaim();
+      driver.enqueue(lane.stream, command, note);
+    }
   }
 
   record(lane: Lane, event: Event, note: Note | undefined): void {

@@ -11,6 +11,7 @@ import type { Lane } from "./lane.js";
 import { Lanes } from "./lanes.js";
 import { allRetired, Operation, type Task } from "./operation.js";
 import { Pump } from "./pump.js";
+import { Shortage } from "./shortage.js";
 import { Spread } from "./spread.js";
 
 /** Past this many unfinished operations, a call first drives earlier ones forward. */
@@ -36,6 +37,7 @@ export class Scheduler implements PendingWork {
   readonly pump = new Pump(this);
   readonly failures = new Failures();
   readonly spread = new Spread();
+  readonly shortage = new Shortage();
   /** The call being queued, for the checker and the tracer. */
   note: Note | undefined = undefined;
   draft: Draft | undefined = undefined;
@@ -214,7 +216,11 @@ export class Scheduler implements PendingWork {
 
   private submit(operation: Operation, usual: Lane): void {
     const lane = operation.movable ? this.lanes.nearest(operation, usual) : usual;
-    if (!this.lost) this.enqueue(operation, lane);
+    if (!this.lost && this.enqueue(operation, lane) === "short of memory") {
+      operation.after.push(this.addLive(this.shortage.relief(this.inFlight)));
+      this.hold(operation);
+      return;
+    }
     operation.queue = lane;
     operation.sequence = ++lane.submitted;
     this.inFlight[lane.id] ??= new Fifo();
@@ -225,7 +231,7 @@ export class Scheduler implements PendingWork {
     operation.waitingForSubmission = undefined;
   }
 
-  private enqueue(operation: Operation, lane: Lane): void {
+  private enqueue(operation: Operation, lane: Lane): "short of memory" | undefined {
     const { command, note } = operation;
     try {
       let continuesLane = false;
@@ -243,6 +249,7 @@ export class Scheduler implements PendingWork {
     try {
       if (command && !operation.failure) this.driver.enqueue(lane.stream, command, note);
     } catch (error) {
+      if (this.shortage.spares(operation, error)) return "short of memory";
       this.fail(operation.parent ?? operation, error);
     }
   }

@@ -54,10 +54,10 @@ export class Module {
     const terminated = Buffer.alloc(Buffer.byteLength(code) + 1);
     terminated.set(typeof code === "string" ? Buffer.from(code) : code);
     const status = cu().cuModuleLoadDataEx(out, terminated, options.length, options, values);
+    if (status === STATUS.OUT_OF_MEMORY) throw failure(status, "cuModuleLoadDataEx");
     if (status !== 0) {
       const advice = `The code must be PTX that this driver knows, or a cubin for sm_${owner.gpu.architecture}.\n${textIn(log)}`;
-      const code = status === STATUS.OUT_OF_MEMORY ? "OUT_OF_DEVICE_MEMORY" : "KERNEL_COMPILE";
-      throw failure(status, "cuModuleLoadDataEx", code, advice.trim());
+      throw failure(status, "cuModuleLoadDataEx", "KERNEL_COMPILE", advice.trim());
     }
     this.handle = wideOut();
   }

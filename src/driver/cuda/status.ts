@@ -31,8 +31,11 @@ export function failure(status: number, call: string, code?: ErrorCode, advice?:
         "CUDA cannot recover from this: restart the process.",
     );
   }
-  const message = `${call} failed with ${describeStatus(status)}.${advice ? ` ${advice}` : ""}`;
-  return new FerryError(code ?? (status === STATUS.OUT_OF_MEMORY ? "OUT_OF_DEVICE_MEMORY" : "DRIVER"), message);
+  const message = `${call} failed with ${describeStatus(status)}.`;
+  if (status === STATUS.OUT_OF_MEMORY && code === undefined) {
+    return new FerryError("OUT_OF_DEVICE_MEMORY", `${message} Dispose of arrays, or end other programs on this GPU.`);
+  }
+  return new FerryError(code ?? "DRIVER", advice ? `${message} ${advice}` : message);
 }
 
 export function check(status: number, call: string): void {
