@@ -7,10 +7,11 @@ import { join } from "node:path";
 import { after, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { transformSync } from "esbuild";
-import { f32, i32, kernel, reads, updates, writes } from "gpuferry";
+import { bf16, f16, f32, i32, kernel, reads, updates, writes } from "gpuferry";
 import { createInstrumenter } from "istanbul-lib-instrument";
 import { minify } from "terser";
 import { tsImport } from "tsx/esm/api";
+import { foldKernel } from "../dist/src/runtime/reduce-kernels.js";
 import { bindDirectly, runDirectly, windowOver } from "./support/kernel-direct.js";
 import { assertSame, copyOf, plainLoop } from "./support/kernel-engines.js";
 import { COUNT, randomKernel } from "./support/kernel-random.js";
@@ -146,6 +147,9 @@ test("ptxas assembles every form of PTX without a warning", { skip: noPtxas }, (
   const launches = [
     bindDirectly(everything, "cuda", [2, 3, 4], { x: shard, out: shard, big: shard, counts: shard, rate: 1 }),
   ];
+  for (const type of [f16, bf16]) {
+    launches.push(bindDirectly(foldKernel(type, "sum"), "cuda", [32], { from: shard, to: shard, count: 4, depth: 4 }));
+  }
   for (let seed = 0; seed < Number(process.env.KERNEL_RUNS ?? 24); seed++) {
     const precision = seed % 2 ? "f32" : "f64";
     const { signature, fn, args } = randomKernel(seed, precision);

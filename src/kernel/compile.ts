@@ -1,3 +1,4 @@
+import { lazy } from "../base/native.js";
 import { analyze, NO_ASSUMPTIONS } from "./analysis/analyze.js";
 import { isIntegerIn, SAFE_INTEGERS } from "./analysis/range.js";
 import { fold } from "./language/fold.js";
@@ -54,13 +55,16 @@ function nameInSource(routine: Routine): string {
   return String(routine).replace(/^function\s*|\s*\(.*/gs, "");
 }
 
+/** What gpuferry's own routines and kernels may call. */
+export const ownRoutines: () => ReadonlyMap<string, string> = lazy(
+  () => new Map(Object.entries({ ...ROUTINES, ...INTRINSICS }).map(([key, fn]) => [nameInSource(fn), key])),
+);
+
 export function routineTree(name: string): Procedure {
   let tree = routineTrees.get(name);
   if (!tree) {
-    const routines = new Map(
-      Object.entries({ ...ROUTINES, ...INTRINSICS }).map(([key, fn]) => [nameInSource(fn), key]),
-    );
-    tree = compile(`Math.${name}`, ROUTINES[name], { parameters: [], constants: new Map(), routines }, "f64");
+    const surroundings = { parameters: [], constants: new Map(), routines: ownRoutines(), isRoutine: true };
+    tree = compile(`Math.${name}`, ROUTINES[name], surroundings, "f64");
     routineTrees.set(name, tree);
   }
   return tree;

@@ -1,7 +1,7 @@
 import type { DType, Element, HostArray } from "../base/dtype.js";
 import { FerryError } from "../base/errors.js";
 import { show } from "../base/text.js";
-import { compile } from "./compile.js";
+import { compile, ownRoutines } from "./compile.js";
 import { type ArrayEntry, Kernel, parametersOf, type Signature } from "./signature.js";
 import { TypeScriptProgram } from "./typescript.js";
 
@@ -77,11 +77,23 @@ export function kernel<S extends Signature, C extends Constants = Record<never, 
   fn: KernelFunction<S, C>,
   options: KernelOptions<C> = {},
 ): Kernel<S> {
+  return define(signature, fn, options, undefined);
+}
+
+/** A kernel of gpuferry's own, which may also call what math/intrinsics.ts exports. */
+export const ownKernel: typeof kernel = (signature, fn, options = {}) => define(signature, fn, options, ownRoutines());
+
+function define<S extends Signature, C extends Constants>(
+  signature: S,
+  fn: KernelFunction<S, C>,
+  options: KernelOptions<C>,
+  routines: ReadonlyMap<string, string> | undefined,
+): Kernel<S> {
   const parameters = parametersOf(signature);
   if (typeof fn !== "function") invalid(`kernel() takes a function (args, index, extent) => { ... }, not ${show(fn)}.`);
   checkOptions(options);
   const name = options.name || fn.name || "kernel";
   const constants = new Map(Object.entries(options.constants ?? {}));
-  const procedure = compile(name, fn, { parameters, constants }, options.precision ?? "f64");
+  const procedure = compile(name, fn, { parameters, constants, routines }, options.precision ?? "f64");
   return new Kernel(signature, new TypeScriptProgram(name, procedure));
 }

@@ -1,5 +1,6 @@
 import { bf16, type DType, f16, type RawType } from "../base/dtype.js";
-import { kernel } from "../kernel/kernel.js";
+import { ownKernel } from "../kernel/kernel.js";
+import { bf16Value, f16Value } from "../kernel/math/intrinsics.js";
 import { i32, type Kernel, reads, updates, writes } from "../kernel/signature.js";
 import type { ReduceOp } from "./types.js";
 
@@ -17,15 +18,15 @@ export function isNumeric(dtype: DType): boolean {
   return !("carrier" in dtype) || MANTISSA_BITS.has(dtype);
 }
 
-function opConstants(op: ReduceOp) {
-  return { SUM: op === "sum", MIN: op === "min", IDENTITY: IDENTITIES[op], TILE_LANES };
-}
-
-/** A 16-bit float is its significand, times 2 to its exponent field, times `UNIT`. */
-function halfConstants(dtype: DType) {
-  const MANTISSA = MANTISSA_BITS.get(dtype) as number;
-  const bias = 2 ** (14 - MANTISSA) - 1;
-  return { MANTISSA, HIDDEN: 2 ** MANTISSA, INFINITE: (2 * bias + 1) << MANTISSA, UNIT: 2 ** (-bias - MANTISSA) };
+function constantsFor(dtype: DType, op: ReduceOp) {
+  return {
+    SUM: op === "sum",
+    MIN: op === "min",
+    IDENTITY: IDENTITIES[op],
+    TILE_LANES,
+    F16: dtype === f16,
+    BF16: dtype === bf16,
+  };
 }
 
 /** Makes each kernel at first use. */
@@ -39,67 +40,37 @@ function cached(make: (dtype: DType, op: ReduceOp) => Kernel): (dtype: DType, op
   };
 }
 
-const foldSignature = <T extends DType>(dtype: T) => ({
-  from: reads(dtype),
-  to: writes(Float64Array),
-  count: i32,
-  depth: i32,
-});
-
 /** Each lane folds up to `depth` of the first `count` elements into a double. Whole tiles must be launched. */
-export const foldKernel = cached((dtype, op) => (MANTISSA_BITS.has(dtype) ? foldHalves : foldNumbers)(dtype, op));
-
-function foldNumbers(dtype: DType, op: ReduceOp): Kernel {
-  return kernel(
-    foldSignature(dtype),
-    ({ from, to, count, depth }, [lane], _extent, { SUM, MIN, IDENTITY, TILE_LANES }) => {
+export const foldKernel = cached((dtype, op) =>
+  ownKernel(
+    { from: reads(dtype), to: writes(Float64Array), count: i32, depth: i32 },
+    ({ from, to, count, depth }, [lane], _extent, { SUM, MIN, IDENTITY, TILE_LANES, F16, BF16 }) => {
       const tileStart = Math.imul(lane & -TILE_LANES, depth);
       const end = Math.min((tileStart + Math.imul(TILE_LANES, depth)) | 0, count);
       let total = IDENTITY;
       let i = (tileStart + (lane & (TILE_LANES - 1))) | 0;
-      // Four loads in flight, because one cannot keep a GPU's memory busy.
-      for (; i + 3 * TILE_LANES < end; i = (i + 4 * TILE_LANES) | 0) {
-        const a = Number(from[i]);
-        const b = Number(from[i + TILE_LANES]);
-        const c = Number(from[i + 2 * TILE_LANES]);
-        const d = Number(from[i + 3 * TILE_LANES]);
+      // Four loads in flight, because one cannot keep a GPU's memory busy. Nothing uses one until all have started.
+      for (; ((i + 3 * TILE_LANES) | 0) < end; i = (i + 4 * TILE_LANES) | 0) {
+        const p = Number(from[i]);
+        const q = Number(from[(i + TILE_LANES) | 0]);
+        const r = Number(from[(i + 2 * TILE_LANES) | 0]);
+        const s = Number(from[(i + 3 * TILE_LANES) | 0]);
+        const a = F16 ? f16Value(p) : BF16 ? bf16Value(p) : p;
+        const b = F16 ? f16Value(q) : BF16 ? bf16Value(q) : q;
+        const c = F16 ? f16Value(r) : BF16 ? bf16Value(r) : r;
+        const d = F16 ? f16Value(s) : BF16 ? bf16Value(s) : s;
         total = SUM ? total + (a + b + (c + d)) : MIN ? Math.min(a, b, c, d, total) : Math.max(a, b, c, d, total);
       }
       for (; i < end; i = (i + TILE_LANES) | 0) {
-        const value = Number(from[i]);
+        const element = Number(from[i]);
+        const value = F16 ? f16Value(element) : BF16 ? bf16Value(element) : element;
         total = SUM ? total + value : MIN ? Math.min(total, value) : Math.max(total, value);
       }
       to[lane] = total;
     },
-    { name: `reduce ${op}`, constants: opConstants(op) },
-  );
-}
-
-function foldHalves(dtype: DType, op: ReduceOp): Kernel {
-  return kernel(
-    foldSignature(dtype as RawType<Uint16ArrayConstructor>),
-    ({ from, to, count, depth }, [lane], _extent, constants) => {
-      const { SUM, MIN, IDENTITY, TILE_LANES, MANTISSA, HIDDEN, INFINITE, UNIT } = constants;
-      const tileStart = Math.imul(lane & -TILE_LANES, depth);
-      const end = Math.min((tileStart + Math.imul(TILE_LANES, depth)) | 0, count);
-      let total = IDENTITY;
-      for (let i = (tileStart + (lane & (TILE_LANES - 1))) | 0; i < end; i = (i + TILE_LANES) | 0) {
-        const bits = from[i];
-        const size = bits & 0x7fff;
-        const exponent = size >> MANTISSA;
-        let value = ((exponent ? (size & (HIDDEN - 1)) | HIDDEN : size << 1) << (exponent & 15)) * UNIT;
-        if (exponent & 16) value *= 2 ** 16;
-        if (MANTISSA < 10)
-          value *= (exponent & 32 ? 2 ** 32 : 1) * (exponent & 64 ? 2 ** 64 : 1) * (exponent & 128 ? 2 ** 128 : 1);
-        if (size >= INFINITE) value = size === INFINITE ? Infinity : NaN;
-        if (bits !== size) value = -value;
-        total = SUM ? total + value : MIN ? Math.min(total, value) : Math.max(total, value);
-      }
-      to[lane] = total;
-    },
-    { name: `reduce ${op}`, constants: { ...opConstants(op), ...halfConstants(dtype) } },
-  );
-}
+    { name: `reduce ${op}`, constants: constantsFor(dtype, op) },
+  ),
+);
 
 const combineSignature = <T extends DType>(dtype: T) => ({
   target: updates(dtype),
@@ -123,7 +94,7 @@ export const combineKernel = cached((dtype, op) => {
 });
 
 function combineNumbers(dtype: DType, op: ReduceOp): Kernel {
-  return kernel(
+  return ownKernel(
     combineSignature(dtype as Float64ArrayConstructor),
     ({ target, others, terms, own }, [i], [length], { SUM, MIN, IDENTITY }) => {
       let total = SUM ? -0 : IDENTITY;
@@ -133,12 +104,12 @@ function combineNumbers(dtype: DType, op: ReduceOp): Kernel {
       }
       target[i] = total;
     },
-    { name: `combine ${op}`, constants: opConstants(op) },
+    { name: `combine ${op}`, constants: constantsFor(dtype, op) },
   );
 }
 
 function combineWordPairs(dtype: DType, op: ReduceOp): Kernel {
-  return kernel(
+  return ownKernel(
     combineSignature(Uint32Array),
     ({ target, others, terms }, [i], [length], { SUM, MIN, SIGN }) => {
       let low = target[2 * i];
@@ -158,28 +129,31 @@ function combineWordPairs(dtype: DType, op: ReduceOp): Kernel {
       target[2 * i] = low;
       target[2 * i + 1] = high;
     },
-    { name: `combine ${op}`, constants: { ...opConstants(op), SIGN: dtype === BigInt64Array ? 1 << 31 : 0 } },
+    { name: `combine ${op}`, constants: { ...constantsFor(dtype, op), SIGN: dtype === BigInt64Array ? 1 << 31 : 0 } },
   );
 }
 
 function combineHalves(dtype: DType, op: ReduceOp): Kernel {
-  return kernel(
+  const MANTISSA = MANTISSA_BITS.get(dtype) as number;
+  const bias = 2 ** (14 - MANTISSA) - 1;
+  const format = {
+    MANTISSA,
+    HIDDEN: 2 ** MANTISSA,
+    INFINITE: (2 * bias + 1) << MANTISSA,
+    SCALE: 2 ** (bias + MANTISSA - 1),
+  };
+  return ownKernel(
     combineSignature(dtype as RawType<Uint16ArrayConstructor>),
-    ({ target, others, terms, own }, [i], [length], { SUM, MIN, IDENTITY, MANTISSA, HIDDEN, INFINITE }) => {
-      // Counts in the smallest subnormal, which makes every value an integer. Kernels cannot share a function.
+    ({ target, others, terms, own }, [i], [length], { SUM, MIN, IDENTITY, F16, MANTISSA, HIDDEN, INFINITE, SCALE }) => {
       let total = SUM ? -0 : IDENTITY;
       for (let term = 0; term < terms; term++) {
         const bits = term === own ? target[i] : others[(term < own ? term : term - 1) * length + i];
-        const size = bits & 0x7fff;
-        let doublings = Math.max((size >> MANTISSA) - 1, 0);
-        let value = (size - (doublings << MANTISSA)) << (doublings & 15);
-        for (; doublings >= 16; doublings -= 16) value *= 2 ** 16;
-        if (size >= INFINITE) value = size === INFINITE ? Infinity : NaN;
-        if (bits !== size) value = -value;
+        const value = F16 ? f16Value(bits) : bf16Value(bits);
         total = SUM ? total + value : MIN ? Math.min(total, value) : Math.max(total, value);
       }
 
-      let significand = Math.min(Math.abs(total), 2 ** 280);
+      // Counts in the smallest subnormal, which makes every total an integer.
+      let significand = Math.min(Math.abs(total) * SCALE, 2 ** 280);
       let halvings = 0;
       for (; significand >= 2 ** 31; halvings += 16) significand *= 2 ** -16;
       const excess = Math.max(31 - Math.clz32(significand) - MANTISSA, 0);
@@ -188,6 +162,6 @@ function combineHalves(dtype: DType, op: ReduceOp): Kernel {
       const size = Math.min((halvings + excess) * HIDDEN + rounded, INFINITE);
       target[i] = Number.isNaN(total) ? INFINITE | (HIDDEN >> 1) : total < 0 || 1 / total < 0 ? size | 0x8000 : size;
     },
-    { name: `combine ${op}`, constants: { ...opConstants(op), ...halfConstants(dtype) } },
+    { name: `combine ${op}`, constants: { ...constantsFor(dtype, op), ...format } },
   );
 }

@@ -1,6 +1,7 @@
 import type { Comparison, Operator, Rounding } from "../language/tree.js";
 import {
   ANY,
+  ANY_SINGLE,
   adjusted,
   BOOLEAN,
   hasInfinity,
@@ -149,6 +150,8 @@ const TRANSFERS: Partial<Record<Operator, Transfer>> = {
   exponentOf: () => integers(-1023, 1024),
   twoTo: () => ANY,
   twoOverPiDigit: () => integers(0, 2 ** 24 - 1),
+  f16Value: () => ANY_SINGLE,
+  bf16Value: () => ANY_SINGLE,
 };
 
 /** What is not in the table is a comparison or a negation. */

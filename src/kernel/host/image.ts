@@ -1,7 +1,7 @@
 import { FerryError } from "../../base/errors.js";
 import type { HostKernel, KernelImage } from "../../driver/command.js";
 import type { Procedure } from "../language/tree.js";
-import { MATH_FUNCTIONS } from "../math/library.js";
+import { INTRINSICS, MATH_FUNCTIONS } from "../math/library.js";
 import type { Slots } from "../slots.js";
 import { HostStretch, Missed, ownedElement, readSlowly, writeSlowly } from "./memory.js";
 import { Script } from "./script.js";
@@ -15,7 +15,16 @@ function small(value: number): number {
 export function hostImage(procedure: Procedure, axes: number, windowed: boolean, slots: Slots): KernelImage {
   const [items, faultCell, tag] = ["items", "plan.faultCell", "plan.tag"].map((value) => slots.take("f64", value));
   const { parameters } = procedure;
-  const provided = { ...MATH_FUNCTIONS, parameters, small, HostStretch, readSlowly, writeSlowly, ownedElement };
+  const provided = {
+    ...MATH_FUNCTIONS,
+    ...INTRINSICS,
+    parameters,
+    small,
+    HostStretch,
+    readSlowly,
+    writeSlowly,
+    ownedElement,
+  };
   const script = new Function(
     ...Object.keys(provided),
     `"use strict"; ${new Script(procedure, slots, windowed).write(axes)}`,

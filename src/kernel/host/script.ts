@@ -8,6 +8,7 @@ import {
   type Procedure,
   type Statement,
 } from "../language/tree.js";
+import { INTRINSICS } from "../math/library.js";
 import { mirrors, owned, periodOf, readable, type Slots, type Stretch, unmirrored } from "../slots.js";
 
 const ATOMIC_OPERATORS = { add: "+", sub: "-", and: "&", or: "|", xor: "^" };
@@ -128,7 +129,7 @@ export class Script {
   private operation({ operator }: ExpressionOf<"operation">, [a, b]: string[]): string {
     if (operator === "negate") return `(-${a})`;
     if (operator === "!") return `(!${a})`;
-    if (operator === "Number" || operator === "BigInt") return `${operator}(${a})`;
+    if (operator === "Number" || operator === "BigInt" || operator in INTRINSICS) return `${operator}(${a})`;
     if (operator in Math) return `Math.${operator}(${b === undefined ? a : `${a}, ${b}`})`;
     // The tree compares a boolean with a number only where the source did so loosely.
     return `(${a} ${operator.replace(/^(.)==$/, "$1=")} ${b})`;

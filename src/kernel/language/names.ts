@@ -32,8 +32,10 @@ export type Meaning = Expression | Entity;
 export interface Surroundings {
   readonly parameters: readonly Parameter[];
   readonly constants: ReadonlyMap<string, number | boolean>;
-  /** The functions that a math routine may call, by their names in its source. Kernels have none. */
+  /** The functions of gpuferry's that it may call, by their names in its source. Users' kernels have none. */
   readonly routines?: ReadonlyMap<string, string>;
+  /** It takes numbers and returns one, where a kernel takes (args, index, extent, constants). */
+  readonly isRoutine?: boolean;
 }
 
 interface Variable {

@@ -53,7 +53,7 @@ class Statements {
   }
 
   private parameter(pattern: Node, position: number): Meaning {
-    if (this.surroundings.routines) return { kind: "scalar", position, type: "number", operands: [] };
+    if (this.surroundings.isRoutine) return { kind: "scalar", position, type: "number", operands: [] };
     if (position < KERNEL_PARAMETERS.length) return { entity: KERNEL_PARAMETERS[position] };
     return this.source.refuse(pattern, "A kernel has at most four parameters: (args, index, extent, constants).");
   }
@@ -155,7 +155,7 @@ class Statements {
     if (!value) return [exit];
     const { expressions, surroundings } = this;
     return [
-      ...evaluate(surroundings.routines ? assign(RESULT, expressions.number(value)) : expressions.effect(value)),
+      ...evaluate(surroundings.isRoutine ? assign(RESULT, expressions.number(value)) : expressions.effect(value)),
       exit,
     ];
   }

@@ -16,8 +16,8 @@ export type Comparison = "<" | "<=" | ">" | ">=" | "===" | "!==";
 export type Rounding = "floor" | "ceil" | "trunc" | "round";
 export type Bitwise = "&" | "|" | "^" | "<<" | ">>" | ">>>" | "imul" | "clz32";
 export type Arithmetic = "+" | "-" | "*" | "/" | "%" | "negate" | "abs" | "sign" | "min" | "max" | "sqrt" | "fround";
-/** Only the math routines can name these. */
-export type Intrinsic = "exponentOf" | "twoTo" | "twoOverPiDigit";
+/** Only the math routines and gpuferry's own kernels can name these. */
+export type Intrinsic = "exponentOf" | "twoTo" | "twoOverPiDigit" | "f16Value" | "bf16Value";
 export type Operator = Comparison | Rounding | Bitwise | Arithmetic | Intrinsic | "!" | "Number" | "BigInt";
 export type AtomicOperator = "add" | "sub" | "and" | "or" | "xor" | "exchange";
 

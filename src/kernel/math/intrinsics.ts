@@ -1,4 +1,5 @@
-// What the math routines need beyond the kernel language. The PTX back end has its own form of each.
+// What the math routines and gpuferry's own kernels need beyond the kernel language.
+// The PTX back end has its own form of each.
 
 const double = new Float64Array(1);
 const words = new Uint32Array(double.buffer);
@@ -23,6 +24,23 @@ export function exponentOf(x: number): number {
 /** 2^k, for an integer from -1022 to 1023. */
 export function twoTo(k: number): number {
   return POWERS_OF_TWO[k + 1023];
+}
+
+/** The number that the bits of an f16 stand for. */
+export function f16Value(bits: number): number {
+  return halfValue(bits, 10, 15);
+}
+
+export function bf16Value(bits: number): number {
+  return halfValue(bits, 7, 127);
+}
+
+function halfValue(bits: number, places: number, bias: number): number {
+  const sign = 1 - ((bits >> 14) & 2);
+  const exponent = (bits & 0x7fff) >> places;
+  const fraction = bits & ((1 << places) - 1);
+  if (exponent > 2 * bias) return fraction === 0 ? sign * Infinity : NaN;
+  return sign * twoTo(exponent - bias - places) * (exponent === 0 ? 2 * fraction : fraction + (1 << places));
 }
 
 export function twoOverPiDigit(position: number): number {

@@ -3,6 +3,8 @@ import { INT32, isIntegerIn, type Range, SAFE_INTEGERS } from "../analysis/range
 /** The register types that hold numbers, as PTX spells them. */
 export type Held = "s32" | "s64" | "f32" | "f64";
 export type RegisterType = Held | "pred";
+/** 16-bit registers only feed conversions. */
+export type Declared = RegisterType | "b16";
 
 /** A register that holds a number exactly. */
 export interface Value {
@@ -10,7 +12,7 @@ export interface Value {
   readonly register: string;
 }
 
-const PREFIXES: Record<RegisterType, string> = { pred: "%p", s32: "%r", s64: "%rd", f32: "%f", f64: "%fd" };
+const PREFIXES: Record<Declared, string> = { pred: "%p", s32: "%r", s64: "%rd", f32: "%f", f64: "%fd", b16: "%h" };
 
 export function isInteger(type: Held): boolean {
   return type[0] === "s";
@@ -41,12 +43,12 @@ function conversion(to: Held, from: Held): string {
 export class Assembly {
   /** The functions that it calls. */
   readonly callees = new Set<string>();
-  private readonly counts: Record<RegisterType, number> = { pred: 0, s32: 0, s64: 0, f32: 0, f64: 0 };
+  private readonly counts: Record<Declared, number> = { pred: 0, s32: 0, s64: 0, f32: 0, f64: 0, b16: 0 };
   private readonly rare: string[] = [];
   private lines: string[] = [];
   private labels = 0;
 
-  register(type: RegisterType): string {
+  register(type: Declared): string {
     return `${PREFIXES[type]}${this.counts[type]++}`;
   }
 
@@ -55,7 +57,7 @@ export class Assembly {
   }
 
   /** An instruction with a new register for its result, which it returns. */
-  make(type: RegisterType, opcode: string, ...operands: (string | number)[]): string {
+  make(type: Declared, opcode: string, ...operands: (string | number)[]): string {
     const result = this.register(type);
     this.emit(opcode, result, ...operands);
     return result;
@@ -108,7 +110,7 @@ export class Assembly {
   text(header: string): string {
     const declarations = Object.entries(this.counts)
       .filter(([, count]) => count > 0)
-      .map(([type, count]) => `  .reg .${type} ${PREFIXES[type as RegisterType]}<${count}>;`);
+      .map(([type, count]) => `  .reg .${type} ${PREFIXES[type as Declared]}<${count}>;`);
     return [header, "{", ...declarations, ...this.lines, "  ret;", ...this.rare, "}"].join("\n");
   }
 }

@@ -114,6 +114,10 @@ export abstract class Operations {
       case "twoTo":
       case "twoOverPiDigit":
         return this.intrinsic(node);
+      case "f16Value":
+        return { type: "f32", register: asm.make("f32", "cvt.f32.f16", asm.make("b16", "cvt.u16.u32", this.bits(a))) };
+      case "bf16Value":
+        return { type: "f32", register: asm.make("f32", "mov.b32", asm.make("s32", "shl.b32", this.bits(a), 16)) };
       default:
         return this.rounding(node, anyZero);
     }

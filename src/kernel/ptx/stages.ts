@@ -1,4 +1,4 @@
-import { Assembly, type RegisterType } from "./assembly.js";
+import { Assembly, type Declared } from "./assembly.js";
 
 interface Instruction {
   readonly opcode: string;
@@ -23,11 +23,11 @@ export class Stages extends Assembly {
     super();
   }
 
-  override register(type: RegisterType): string {
+  override register(type: Declared): string {
     return this.target.register(type);
   }
 
-  override make(type: RegisterType, opcode: string, ...operands: (string | number)[]): string {
+  override make(type: Declared, opcode: string, ...operands: (string | number)[]): string {
     const key = `${opcode} ${operands}`;
     const sources = key.match(/%\w+/g) ?? [];
     const known = opcode === `mov.${type}` ? (sources[0] ?? this.results.get(key)) : this.results.get(key);
