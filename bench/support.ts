@@ -1,12 +1,8 @@
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
+import { collectGarbage as gc } from "../src/base/garbage.js";
 import { scratchFloats } from "../src/cli/measure/data.js";
 import { medianSeconds, type Pace } from "../src/cli/measure/timing.js";
 import type { FerryArray, Runtime } from "../src/index.js";
 import type { Bench } from "./workload.js";
-
-setFlagsFromString("--expose-gc");
-const gc: () => void = runInNewContext("gc");
 
 export function collectGarbage(): void {
   gc();

@@ -1,9 +1,8 @@
 // The checker at the driver seam, for what the public API never lets happen.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import fc from "fast-check";
+import { collectGarbage } from "../dist/src/base/garbage.js";
 import { openCpu } from "../dist/src/driver/cpu/driver.js";
 import { withChecker } from "../dist/src/inspect/checker.js";
 
@@ -164,8 +163,6 @@ test("a lost device's memory can be freed though its work never finished", (t) =
 });
 
 test("its memory stays flat over ever new ranges and streams, and it forgets no unfinished work", (t) => {
-  setFlagsFromString("--expose-gc");
-  const collect = runInNewContext("gc");
   const { driver, context, streams, events, region, finish } = rig(t);
   driver.enqueue(streams[0], touch([], [region(0, 1)]));
   let next = 1;
@@ -177,7 +174,7 @@ test("its memory stays flat over ever new ranges and streams, and it forgets no 
       driver.destroyStream(stream);
       finish(events[0]);
     }
-    collect();
+    collectGarbage();
     return process.memoryUsage().heapUsed;
   };
   const before = heapAfter(200);

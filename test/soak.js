@@ -2,19 +2,15 @@
 // Usage: npm run soak -- ranks|simulated [SECONDS]
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import * as ferry from "gpuferry";
 import * as testing from "gpuferry/testing";
+import { collectGarbage } from "../dist/src/base/garbage.js";
 import { seededBytes } from "./support/random.js";
 import { programRunner } from "./support/random-program.js";
 import { simulatedRunner } from "./support/simulated-programs.js";
 
 const MiB = 2 ** 20;
 const HANG_MS = 60_000;
-
-setFlagsFromString("--expose-gc");
-const collectGarbage = runInNewContext("gc");
 
 /** Calls `round` until `goesOn` says no. Memory in the last third must peak no higher than in the one before. */
 async function soak(name, seconds, round, gauges, goesOn = async (wanted) => wanted) {

@@ -1,6 +1,4 @@
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
-import { lazy } from "../base/native.js";
+import { collectGarbage } from "../base/garbage.js";
 import { MiB } from "../base/text.js";
 
 /** Smaller arrays are made so often that V8 collects by itself. */
@@ -12,11 +10,6 @@ interface Hold {
 
 const forgotten = new FinalizationRegistry<Hold>((hold) => hold.dispose());
 const large = new Map<Hold, WeakRef<object>>();
-
-const garbageCollector = lazy((): (() => void) => {
-  setFlagsFromString("--expose-gc");
-  return runInNewContext("gc");
-});
 
 /** Disposes of the hold once nothing refers to its owner. */
 export function watchOwner(owner: object, hold: Hold, bytes: number): void {
@@ -32,6 +25,6 @@ export function stopWatching(hold: Hold): void {
 /** For when memory has run out. V8 sees an array of gigabytes as a few words, and is in no hurry to collect it. */
 export function disposeOfForgotten(): void {
   if (large.size === 0) return;
-  garbageCollector()();
+  collectGarbage();
   for (const [hold, owner] of large) if (!owner.deref()) hold.dispose();
 }

@@ -5,10 +5,10 @@ import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join as joinPath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { getHeapStatistics, setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
+import { getHeapStatistics } from "node:v8";
 import { isMainThread } from "node:worker_threads";
 import { join } from "gpuferry";
+import { collectGarbage } from "../../../dist/src/base/garbage.js";
 import { currentAssignment } from "../../../dist/src/ranks/assignment.js";
 import { Member } from "../../../dist/src/ranks/member.js";
 import { Ferry } from "../../../dist/src/runtime/runtime.js";
@@ -27,8 +27,7 @@ function dieSoon() {
 }
 
 function heapBytes() {
-  setFlagsFromString("--expose-gc");
-  runInNewContext("gc")();
+  collectGarbage();
   return getHeapStatistics().used_heap_size;
 }
 
