@@ -17,14 +17,28 @@ const double = kernel({ data: updates(Int32Array) }, ({ data }, [i]) => {
   data[i] *= 2;
 });
 
+/** Reads it as Perfetto does, and fails on whatever Perfetto would drop, nest or count as an error. */
 function readTrace(path) {
   const { traceEvents, otherData } = JSON.parse(readFileSync(path, "utf8"));
-  const ofPhase = (phase) => traceEvents.filter((event) => event.ph === phase);
   const ownerOf = ({ pid }) =>
-    ofPhase("M").find((event) => event.name === "process_name" && event.pid === pid).args.name;
-  const spanAt = ({ tid, ts }) => ofPhase("X").findLast((span) => span.tid === tid && span.ts === ts);
-  const waits = ofPhase("s").map((from, index) => [spanAt(from), spanAt(ofPhase("f")[index])]);
-  return { spans: ofPhase("X"), waits, ownerOf, ...otherData };
+    traceEvents.find((event) => event.name === "process_name" && event.pid === pid).args.name;
+  const nanoseconds = (microseconds) => Math.trunc(microseconds * 1000);
+  const slicesFirst = (a, b) => a.ts - b.ts || (b.dur ?? -1) - (a.dur ?? -1);
+  const [spans, waits, latest, sources] = [[], [], new Map(), new Map()];
+  for (const event of traceEvents.filter(({ ph }) => ph !== "M").sort(slicesFirst)) {
+    const last = latest.get(event.tid);
+    if (event.ph === "X") {
+      const isApart = !last || nanoseconds(last.ts) + nanoseconds(last.dur) <= nanoseconds(event.ts);
+      assert.ok(isApart && nanoseconds(event.dur) > 0, `${event.name} at ${event.ts} is empty or overlaps`);
+      latest.set(event.tid, event);
+      spans.push(event);
+    } else {
+      assert.equal(last?.ts, event.ts, "a flow needs its slice");
+      if (event.ph === "s") sources.set(event.id, last);
+      else waits.push([sources.get(event.id) ?? assert.fail("a flow ends before it starts"), last]);
+    }
+  }
+  return { spans, waits, ownerOf, ...otherData };
 }
 
 async function traceRelay(options) {
@@ -67,6 +81,22 @@ for (const { name, options, skip } of targets) {
     assert.ok(from.dur > 0 && from.ts + from.dur <= to.ts + 0.01);
   });
 }
+
+test("spans that are empty or touch, and clocks that disagree, still make a trace that Perfetto takes whole", (t) => {
+  const [one, two] = [0, 1].map((device) => ({ device, name: "compute" }));
+  const span = (row, name, start, end, after = []) => ({ row, kind: "kernel", name, bytes: 0, start, end, after });
+  const chain = Array.from({ length: 2000 }, (_, at) => span(one, "link", 1 + at * 0.001001, 1 + (at + 1) * 0.001001));
+  const [empty, full] = [span(one, "empty", 5, 5), span(one, "full", 5, 6)];
+  const spans = [...chain, empty, full, span(two, "skewed", 4.999, 5.1, [empty]), span(two, "last", 7, 8, [full])];
+  const path = join(folderFor(t), "edges.json");
+  prepareTraceFiles(path)(toTrace("edges", spans, spans.length));
+  const read = readTrace(path);
+  assert.equal(read.spans.length, spans.length);
+  assert.deepEqual(
+    read.waits.map((ends) => ends.map(({ name }) => name)),
+    [["full", "last"]],
+  );
+});
 
 test("the tracer's own waiting hides no race from the checker", async (t) => {
   const gpu = await open({ backend: "cpu", check: true, trace: join(folderFor(t), "run.html") });

@@ -26,8 +26,9 @@ export function withTracer(driver: Driver, path: string): Driver {
   return new Tracer(driver, prepareTraceFiles(path));
 }
 
-/** Where the arrows to a stream's next span, and from its next record, start. */
+/** A stream's row, and where the arrows to its next span, and from its next record, start. */
 interface Frontier {
+  readonly row: Row;
   last: Span | undefined;
   awaited: Span[];
 }
@@ -39,7 +40,7 @@ class Tracer extends DriverWrapper implements Inspector {
   private readonly stopwatches = new Map<Context, Stopwatch>();
   private readonly frontiers = new WeakMap<Stream, Frontier>();
   private readonly recorded = new WeakMap<Event, readonly Span[]>();
-  private readonly streamRows = new Map<string, Row>();
+  private readonly gpuNames = new Set<string>();
   private readonly hostRows: { readonly row: Row; busy: boolean }[] = [];
 
   constructor(
@@ -68,7 +69,8 @@ class Tracer extends DriverWrapper implements Inspector {
   override createStream(context: Context, device: number, name: string): Stream {
     if (!this.stopwatches.has(context)) this.stopwatches.set(context, new Stopwatch(this.inner, context));
     const stream = this.inner.createStream(context, device, name);
-    this.frontiers.set(stream, { last: undefined, awaited: [] });
+    this.frontiers.set(stream, { row: { device, name }, last: undefined, awaited: [] });
+    this.gpuNames.add(context.gpu.name);
     return stream;
   }
 
@@ -81,7 +83,7 @@ class Tracer extends DriverWrapper implements Inspector {
     }
     const frontier = this.frontierOf(stream);
     const name = note?.name ?? (command.kind === "launch" ? command.image.entry : command.kind);
-    const span = makeSpan(this.rowOf(stream), SPAN_KINDS[command.kind], name, command, note, frontier.awaited);
+    const span = makeSpan(frontier.row, SPAN_KINDS[command.kind], name, command, note, frontier.awaited);
     stopwatch.time(stream, span, command.kind !== "copy" && command.kind !== "native", enqueue);
     this.spans.push(span);
     frontier.last = span;
@@ -97,7 +99,7 @@ class Tracer extends DriverWrapper implements Inspector {
   override wait(stream: Stream, event: Event, note?: Note): void {
     this.inner.wait(stream, event, note);
     const frontier = this.frontierOf(stream);
-    const others = (this.recorded.get(event) ?? []).filter((span) => span.row !== frontier.last?.row);
+    const others = (this.recorded.get(event) ?? []).filter((span) => span.row !== frontier.row);
     frontier.awaited = [...new Set([...others, ...frontier.awaited])].slice(0, MOST_ARROWS_PER_SPAN);
   }
 
@@ -124,7 +126,8 @@ class Tracer extends DriverWrapper implements Inspector {
 
   private readonly finish = (): void => {
     this.collect();
-    const hardware = this.backend === "cpu" ? this.version : `${this.gpus[0].name} (${this.version})`;
+    const hardware =
+      this.backend === "cpu" ? this.version : `${[...this.gpuNames].join(", ") || "no GPU"} (${this.version})`;
     const title = `${basename(process.argv[1] ?? "node")} on ${hardware}`;
     this.write(toTrace(title, this.spans, this.operations));
   };
@@ -140,14 +143,6 @@ class Tracer extends DriverWrapper implements Inspector {
 
   private frontierOf(stream: Stream): Frontier {
     return this.frontiers.get(stream) as Frontier;
-  }
-
-  /** Short-lived streams of one name share a row. */
-  private rowOf({ device, name }: Stream): Row {
-    const key = `${device} ${name}`;
-    const row = this.streamRows.get(key) ?? { device, name };
-    this.streamRows.set(key, row);
-    return row;
   }
 
   private freeHostRow(): { readonly row: Row; busy: boolean } {
