@@ -51,13 +51,20 @@ export function nativeType(type: CType | number): TypeObject {
   return name === type ? struct : ffi.pointer(struct);
 }
 
+/**
+ * By the loader's words: glibc's, from which koffi takes the name of the library asked for, or musl's, as on Alpine.
+ * Any other name is that of a library which a broken driver needs.
+ */
+export function meansNoDriver(reason: string): boolean {
+  return /shared library(: cannot open shared object file| libcuda\.so\.1): No such file/.test(reason);
+}
+
 const library = lazy(() => {
   try {
     return koffi().load(LIBRARY);
   } catch (cause) {
     const reason = (cause as Error).message;
-    // koffi leaves out the name of the library asked for. Any other name is one that a broken driver needs.
-    if (reason.includes("shared library: cannot open shared object file: No such file")) {
+    if (meansNoDriver(reason)) {
       throw new FerryError("NO_GPU", `No NVIDIA driver is installed: ${LIBRARY} was not found.`, { cause });
     }
     throw new FerryError("DRIVER", `${LIBRARY} cannot be loaded (${reason}). Reinstall the NVIDIA driver.`, { cause });

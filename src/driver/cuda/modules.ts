@@ -10,6 +10,13 @@ import { check, checkRelease, failure } from "./status.js";
 
 const LOG_BYTES = 16 * KiB;
 
+/** Even copies and fills need the driver's compiler, since gpuferry's own kernels are PTX. */
+const JIT_REMEDIES: Record<number, string> = {
+  [STATUS.JIT_COMPILER_NOT_FOUND]:
+    "Install the driver's libnvidia-ptxjitcompiler.so.1; in a container, mount it beside libcuda.so.1.",
+  [STATUS.JIT_COMPILATION_DISABLED]: "gpuferry needs the driver to compile PTX: unset CUDA_DISABLE_PTX_JIT.",
+};
+
 /** The context that code is loaded in. */
 interface Owner {
   readonly gpu: Gpu;
@@ -55,6 +62,7 @@ export class Module {
     terminated.set(typeof code === "string" ? Buffer.from(code) : code);
     const status = cu().cuModuleLoadDataEx(out, terminated, options.length, options, values);
     if (status === STATUS.OUT_OF_MEMORY) throw failure(status, "cuModuleLoadDataEx");
+    if (status in JIT_REMEDIES) throw failure(status, "cuModuleLoadDataEx", "DRIVER", JIT_REMEDIES[status]);
     if (status !== 0) {
       const advice = `The code must be PTX that this driver knows, or a cubin for sm_${owner.gpu.architecture}.\n${textIn(log)}`;
       throw failure(status, "cuModuleLoadDataEx", "KERNEL_COMPILE", advice.trim());
