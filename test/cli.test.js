@@ -8,8 +8,11 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
+import { nvrtcInfo } from "gpuferry";
 import { toPage } from "../dist/src/cli/bench/page.js";
 import { parseSize } from "../dist/src/cli/options.js";
+import { noNvrtc } from "./support/nvrtc.js";
+import { noCompiler, standInDriver } from "./support/stand-in-driver.js";
 import { noGpu, targets } from "./support/targets.js";
 
 const manifest = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8"));
@@ -138,6 +141,17 @@ test("doctor says what to do about a missing library, and fails on a runtime tha
   const broken = await workspace(t, "", { GPUFERRY_BACKEND: "quantum" }).run("doctor");
   assert.equal(broken.status, 1);
   assert.match(broken.stdout, /problem +runtime .*quantum/);
+});
+
+test("doctor warns of an NVRTC that has dropped the GPU", { skip: noCompiler || noNvrtc }, async (t) => {
+  const { path, architectures } = nvrtcInfo();
+  for (const [architecture, finding] of [
+    [architectures[0], /ok +NVRTC/],
+    [architectures[0] - 5, /warning +NVRTC .*no longer compiles/],
+  ]) {
+    const settings = { ...standInDriver(t, { architecture }), GPUFERRY_NVRTC: path };
+    assert.match((await workspace(t, "", settings).run("doctor", "-d", "1")).stdout, finding);
+  }
 });
 
 test("a device's name stays text in the page", () => {

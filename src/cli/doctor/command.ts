@@ -1,4 +1,5 @@
 import { FerryError } from "../../base/errors.js";
+import type { Gpu } from "../../driver/command.js";
 import { openCuda } from "../../driver/cuda/driver.js";
 import { type OpenOptions, open, type Runtime } from "../../index.js";
 import { type DeviceFlags, openOptions } from "../options.js";
@@ -18,15 +19,17 @@ const NO_GPU_REMEDY =
   "Programs run on CPU devices meanwhile. For GPUs, install NVIDIA driver 525 or later; in Docker, also pass --gpus all.";
 
 /** Asks for CUDA outright, which is how to learn why there is none. */
-async function examineDriver(): Promise<Finding> {
+async function examineDriver(): Promise<{ finding: Finding; gpus: readonly Gpu[] }> {
   try {
     const driver = await openCuda();
     driver.close();
-    return { name: "driver", status: "ok", detail: `supports ${driver.version}` };
+    return { finding: { name: "driver", status: "ok", detail: `supports ${driver.version}` }, gpus: driver.gpus };
   } catch (error) {
     if (!(error instanceof FerryError)) throw error;
-    if (error.code !== "NO_GPU") return { name: "driver", status: "problem", detail: error.message };
-    return { name: "driver", status: "warning", detail: error.message, remedy: NO_GPU_REMEDY };
+    const problem: Finding = { name: "driver", status: "problem", detail: error.message };
+    const finding: Finding =
+      error.code === "NO_GPU" ? { ...problem, status: "warning", remedy: NO_GPU_REMEDY } : problem;
+    return { finding, gpus: [] };
   }
 }
 
@@ -36,7 +39,8 @@ async function diagnose(options: OpenOptions): Promise<Diagnosis> {
     status: "ok",
     detail: `${process.version} on ${process.platform} ${process.arch}`,
   };
-  const findings = [node, await examineDriver()];
+  const driver = await examineDriver();
+  const findings = [node, driver.finding];
   let backend: Diagnosis["backend"];
   let routes: Diagnosis["routes"] = [];
   const runtime = await examine("runtime", "problem", async () => {
@@ -51,7 +55,7 @@ async function diagnose(options: OpenOptions): Promise<Diagnosis> {
     runtime.status !== "ok" &&
     !findings.some(({ status, detail }) => status === "problem" && detail === runtime.detail);
   if (isNews) findings.push(runtime);
-  findings.push(...(await examineHost()));
+  findings.push(...(await examineHost(driver.gpus)));
   return { healthy: findings.every(({ status }) => status !== "problem"), backend, findings, routes };
 }
 

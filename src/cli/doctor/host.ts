@@ -1,5 +1,7 @@
 import { existsSync, statfsSync } from "node:fs";
 import { formatBytes, MiB } from "../../base/text.js";
+import type { Gpu } from "../../driver/command.js";
+import { targetFlag } from "../../kernel/cuda/compile.js";
 import { nvrtcInfo } from "../../kernel/cuda/nvrtc.js";
 import { findMpi } from "../../ranks/mpi/library.js";
 import { findNccl } from "../../ranks/nccl/library.js";
@@ -26,12 +28,13 @@ function mpi(): Finding {
   return { name: "MPI", status: "warning", detail: "Neither Open MPI nor MPICH was found.", remedy };
 }
 
-/** What does not depend on a device. Each library serves one feature, so its absence is only a warning. */
-export async function examineHost(): Promise<Finding[]> {
+/** What needs no work on a device. Each library serves one feature, so its absence is only a warning. */
+export async function examineHost(gpus: readonly Gpu[]): Promise<Finding[]> {
   return [
     sharedMemory(),
     await examine("NVRTC", "warning", () => {
       const { version, path } = nvrtcInfo();
+      for (const { architecture } of gpus) targetFlag(architecture); // Throws for a GPU that it has dropped.
       return `${version} at ${path}`;
     }),
     await examine("NCCL", "warning", () => {

@@ -18,7 +18,7 @@ export function compile({ name, source, flags, demands, architecture }: CompileJ
   const unit = {
     fileName: `${/\w+/.exec(name)?.[0]}.cu`,
     prelude: proofPrelude(demands),
-    flags: [...targetFlags(architecture, flags), ...flags, ...includeFlags()],
+    flags: [...(flags.some(isTargetFlag) ? [] : [targetFlag(architecture)]), ...flags, ...includeFlags()],
   };
   const proved = runNvrtc({ ...unit, name, source: source + proofUse(name) });
   if (!("log" in proved)) return proved;
@@ -37,12 +37,15 @@ export function compile({ name, source, flags, demands, architecture }: CompileJ
   );
 }
 
+function isTargetFlag(flag: string): boolean {
+  return /^(-arch|--gpu-architecture)\b/.test(flag);
+}
+
 /** A cubin where NVRTC knows the GPU. For a newer one, PTX that the driver finishes. */
-function targetFlags(architecture: number, userFlags: readonly string[]): string[] {
-  if (userFlags.some((flag) => /^(-arch|--gpu-architecture)\b/.test(flag))) return [];
+export function targetFlag(architecture: number): string {
   const { architectures, version, path } = nvrtcInfo();
   const nearest = architectures.findLast((known) => known <= architecture);
-  if (nearest) return [`--gpu-architecture=${nearest === architecture ? "sm" : "compute"}_${nearest}`];
+  if (nearest) return `--gpu-architecture=${nearest === architecture ? "sm" : "compute"}_${nearest}`;
   throw new FerryError(
     "MISSING_LIBRARY",
     `NVRTC ${version} (${path}) no longer compiles for compute capability ${(architecture / 10).toFixed(1)}. ` +
