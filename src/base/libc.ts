@@ -5,7 +5,7 @@ export const PROT_READ_WRITE = 3;
 export const MAP_SHARED = 0x01;
 export const MAP_PRIVATE_ANONYMOUS = 0x22;
 export const MAP_FAILED = -1;
-export const MADV_HUGEPAGE = 14;
+const MADV_HUGEPAGE = 14;
 export const PAGE_BYTES = 4096;
 
 /** Addresses are plain numbers. A call that fails returns -1 and sets `errno()`. */

@@ -38,7 +38,7 @@ export class Allocation implements Extent {
   }
 }
 
-export function describeExtent({ address, bytes }: Extent): string {
+function describeExtent({ address, bytes }: Extent): string {
   return `the ${bytes} bytes at 0x${address.toString(16)}`;
 }
 

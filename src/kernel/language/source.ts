@@ -49,10 +49,6 @@ export class Source {
     this.root = root;
   }
 
-  textOf(site: Site): string {
-    return this.text.slice(site.start, site.end);
-  }
-
   /** `problem` says what is wrong, and then what to write instead. */
   refuse(site: Site | undefined, problem: string): never {
     throw new FerryError("KERNEL_LANGUAGE", `Cannot compile ${this.name}. ${problem}${site ? this.excerpt(site) : ""}`);

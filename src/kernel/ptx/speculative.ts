@@ -36,7 +36,7 @@ export function canSpeculate({ body }: Procedure, facts: Facts): boolean {
  * So the loads of several indices can be in flight at once. What an access cannot handle fails a condition of the
  * stages, and the thread starts again with code that handles more.
  */
-export abstract class Speculative extends Evaluator {
+abstract class Speculative extends Evaluator {
   /** Whether control would be here. */
   protected active: string;
   private readonly assigned = new Set<number>();
