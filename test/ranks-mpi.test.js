@@ -6,7 +6,8 @@ import { fileURLToPath } from "node:url";
 import { detectMpiJob } from "../dist/src/ranks/mpi/launcher.js";
 import { findMpi } from "../dist/src/ranks/mpi/library.js";
 import { findNccl } from "../dist/src/ranks/nccl/library.js";
-import { lacks, launchers, mpirun, passed, runJob, runSuite, scratchFolder } from "./support/ranks/job.js";
+import { folderFor } from "./support/program.js";
+import { lacks, launchers, mpirun, passed, runJob, runSuite } from "./support/ranks/job.js";
 import { noGpu } from "./support/targets.js";
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
@@ -72,7 +73,7 @@ describe("under an MPI launcher", { concurrency: 2 }, () => {
   const overNccl = { by, suite: "messages", size: 3, hosts: ["a", "b", "c"], far: "nccl" };
 
   test("a stand-in for NCCL gets its calls in one order on all ranks", { skip: lacks(by) || noCompiler }, (t) => {
-    const folder = scratchFolder(t);
+    const folder = folderFor(t);
     const library = join(folder, "libnccl.so.2");
     execFileSync("cc", ["-shared", "-fPIC", "-w", "-o", library, pathOf("./support/ranks/stand-in-nccl.c")]);
     return runSuite(t, { ...overNccl, posesAsGpu: true, env: { GPUFERRY_NCCL: library, STAND_IN_FOLDER: folder } });
@@ -91,7 +92,7 @@ describe("under an MPI launcher", { concurrency: 2 }, () => {
       hosts: ["a", "b"],
       far: "mpi",
       why: "pip install",
-      env: { GPUFERRY_NCCL: scratchFolder(t) },
+      env: { GPUFERRY_NCCL: folderFor(t) },
     }),
   );
 });

@@ -7,7 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { join, spawn } from "gpuferry";
-import { scratchFolder } from "./support/ranks/job.js";
+import { folderFor } from "./support/program.js";
 import { noGpu, openFor } from "./support/targets.js";
 
 const PACKAGE = JSON.stringify(import.meta.resolve("gpuferry"));
@@ -15,7 +15,7 @@ const node = (...args) => promisify(execFile)(process.execPath, args, { timeout:
 const example = (name) => fileURLToPath(new URL(`../dist/examples/${name}.js`, import.meta.url));
 
 function moduleOf(t, source, name = "a rank.mjs") {
-  const file = joinPath(scratchFolder(t), name);
+  const file = joinPath(folderFor(t), name);
   writeFileSync(file, source);
   return file;
 }

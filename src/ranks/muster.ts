@@ -46,7 +46,7 @@ export class Patience {
 }
 
 /** Some messages hold a number for each rank. */
-const MOST_RANKS = 1024;
+const MOST_RANKS_IN_WORLD = 1024;
 
 /** The first join of each rank makes one world, the second another, and so on. */
 let joins = 0;
@@ -70,8 +70,11 @@ export async function muster(patience: Patience): Promise<Roll> {
 }
 
 async function musterByMpi(job: MpiJob, generation: number, patience: Patience): Promise<Roll> {
-  if (job.size > MOST_RANKS) {
-    throw new FerryError("UNSUPPORTED", `A world has at most ${MOST_RANKS} ranks, not ${job.size}. Start fewer.`);
+  if (job.size > MOST_RANKS_IN_WORLD) {
+    throw new FerryError(
+      "UNSUPPORTED",
+      `A world has at most ${MOST_RANKS_IN_WORLD} ranks, not ${job.size}. Start fewer.`,
+    );
   }
   const someone = `some of the ${job.size} ranks`;
   const card = `${randomBytes(12).toString("hex")} ${hostId()}`;

@@ -12,7 +12,7 @@ import { removeJobFolders } from "./control/folder.js";
 import { type Runner, startProcess, startThread } from "./runners.js";
 import type { SpawnOptions } from "./types.js";
 
-const MOST_RANKS = 256;
+const MOST_RANKS_SPAWNED = 256;
 /** After one rank fails, the others have this long to hear of it and end by themselves. */
 const GRACE_MS = 5000;
 const SIGTERM_MS = 1000;
@@ -20,8 +20,8 @@ const SIGTERM_MS = 1000;
 /** Runs a module as `count` processes or threads. Settles once all have ended, and rejects with the first that failed. */
 export async function spawn(count: number, module: string | URL, given?: SpawnOptions): Promise<void> {
   const options = checkOptions(given, "spawn", ["threads", "data", "args", "signal"]);
-  if (!isCount(count) || count < 1 || count > MOST_RANKS) {
-    throw invalid(`spawn takes a count of ranks from 1 to ${MOST_RANKS}, not ${show(count)}.`);
+  if (!isCount(count) || count < 1 || count > MOST_RANKS_SPAWNED) {
+    throw invalid(`spawn takes a count of ranks from 1 to ${MOST_RANKS_SPAWNED}, not ${show(count)}.`);
   }
   const argv = [checkModule(module), ...checkArgs(options.args ?? [])];
   const threads = checkFlag(options.threads, "threads");

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { spawn } from "gpuferry";
+import { folderFor } from "../program.js";
 
 export const PROGRAM = fileURLToPath(new URL("./program.js", import.meta.url));
 const JOB_LIMIT_MS = 120_000;
@@ -39,18 +39,12 @@ export function mpirun(launcher, args, env = {}, wrapper = []) {
   return promisify(execFile)(program, rest, options);
 }
 
-export function scratchFolder(test) {
-  const folder = mkdtempSync(join(tmpdir(), "ranks-test-"));
-  test.after(() => rmSync(folder, { recursive: true, force: true }));
-  return folder;
-}
-
 /**
  * Runs scenarios on `size` ranks. `by` is "processes", "threads", a launcher's name, or a function of the arguments.
  * Returns how the job ended, and for each rank what each scenario reported.
  */
 export async function runJob(test, { by = "processes", size = 2, env, ...rest }) {
-  const plan = { options: { backend: "cpu", devices: size }, folder: scratchFolder(test), ...rest };
+  const plan = { options: { backend: "cpu", devices: size }, folder: folderFor(test), ...rest };
   const args = [JSON.stringify(plan)];
   const start = () => {
     if (typeof by === "function") return by([process.execPath, PROGRAM, ...args]);
