@@ -1,26 +1,12 @@
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
-import { join } from "node:path";
+import { spawnSync } from "node:child_process";
 import { describe, test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { detectMpiJob } from "../dist/src/ranks/mpi/launcher.js";
 import { findMpi } from "../dist/src/ranks/mpi/library.js";
-import { findNccl } from "../dist/src/ranks/nccl/library.js";
-import { folderFor } from "./support/program.js";
 import { lacks, launchers, mpirun, passed, runJob, runSuite } from "./support/ranks/job.js";
-import { noGpu } from "./support/targets.js";
 
-const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
-const ONE_SIDED = pathOf("../dist/examples/one-sided.js");
-const noCompiler = spawnSync("cc", ["--version"]).status !== 0 && "there is no C compiler";
-
-function whyNoNccl() {
-  try {
-    return !findNccl();
-  } catch (error) {
-    return error.message;
-  }
-}
+const ONE_SIDED = fileURLToPath(new URL("../dist/examples/one-sided.js", import.meta.url));
 
 describe("under an MPI launcher", { concurrency: 2 }, () => {
   for (const by of Object.keys(launchers)) {
@@ -68,33 +54,6 @@ describe("under an MPI launcher", { concurrency: 2 }, () => {
       assert.match(stdout, peerAccess === "1" ? /route is ipc/ : /route is shared-memory/);
     });
   }
-
-  const by = "Open MPI";
-  const overNccl = { by, suite: "messages", size: 3, hosts: ["a", "b", "c"], far: "nccl" };
-
-  test("a stand-in for NCCL gets its calls in one order on all ranks", { skip: lacks(by) || noCompiler }, (t) => {
-    const folder = folderFor(t);
-    const library = join(folder, "libnccl.so.2");
-    execFileSync("cc", ["-shared", "-fPIC", "-w", "-o", library, pathOf("./support/ranks/stand-in-nccl.c")]);
-    return runSuite(t, { ...overNccl, posesAsGpu: true, env: { GPUFERRY_NCCL: library, STAND_IN_FOLDER: folder } });
-  });
-
-  const options = { backend: "cuda", devices: 3 };
-  test("GPU: NCCL between three hosts", { skip: noGpu || lacks(by) || whyNoNccl() }, (t) =>
-    runSuite(t, { ...overNccl, options }),
-  );
-
-  test("GPU: MPI between two hosts that lack NCCL", { skip: noGpu || lacks(by) }, (t) =>
-    runSuite(t, {
-      by,
-      suite: "messages",
-      options,
-      hosts: ["a", "b"],
-      far: "mpi",
-      why: "pip install",
-      env: { GPUFERRY_NCCL: folderFor(t) },
-    }),
-  );
 });
 
 test("a step of srun is a job, and a plain sbatch script is not", () => {

@@ -18,7 +18,10 @@ describe("ranks stay in step", { concurrency: 2 }, () => {
   const closing = ["closeFinishesCollectives", "closeReportsWhatItCancels"];
   test("through refused calls and closing", (t) =>
     runSuite(t, { suite, names: ["refusedCalls", ...closing, "waitsInTwoWorlds"] }));
-  test("when a join is tried again", (t) => runSuite(t, { suite, names: ["joinsAgain"], joins: false }));
+  test("when one closes while the other is busy", (t) =>
+    runSuite(t, { suite, names: ["smallSendArrivesOnlyIfItSaysSo", "closeWaitsForWhatIsLent"] }));
+  test("when a join is tried again", (t) =>
+    runSuite(t, { suite, names: ["joinsAgain", "stallsInSurvey"], joins: false }));
   for (const mebibytes of [4, 8]) {
     test(`with ${mebibytes} MiB of pinned memory`, (t) =>
       runSuite(t, { ...pinning(mebibytes), names: ["littlePinnedMemory"] }));

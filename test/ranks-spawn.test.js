@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { execFile, spawn as spawnProcess, spawnSync } from "node:child_process";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join as joinPath } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -77,6 +78,19 @@ describe("spawn", { concurrency: 3 }, () => {
       });
     });
 
+    test(`Ctrl-C while ${kind} join ends them, and leaves no folder`, async (t) => {
+      const rank = `import { join, open } from ${PACKAGE};
+        if (process.env.GPUFERRY_RANK === "0") await join(await open({ backend: "cpu" }));
+        else setInterval(() => {}, 1000);`;
+      const source = `import { spawn } from ${PACKAGE}; await spawn(2, process.argv[2], { threads: ${threads} });`;
+      const env = { ...process.env, TMPDIR: folderFor(t) };
+      const parent = spawnProcess(process.execPath, [moduleOf(t, source), moduleOf(t, rank)], { env, detached: true });
+      await until(() => readdirSync(env.TMPDIR, { recursive: true }).length === 2);
+      process.kill(-parent.pid, "SIGINT");
+      assert.deepEqual(await once(parent, "close"), [null, "SIGINT"]);
+      assert.deepEqual(readdirSync(env.TMPDIR), []);
+    });
+
     test(`an abort ends ${kind} that never yield`, async (t) => {
       const file = moduleOf(t, STUBBORN);
       const controller = new AbortController();
@@ -87,6 +101,15 @@ describe("spawn", { concurrency: 3 }, () => {
       assert.ok(threads || !pids.some(isRunning));
     });
   }
+
+  test("a parent that handles Ctrl-C itself sees only its own listener, and goes on", async (t) => {
+    const source = `import { spawn } from ${PACKAGE};
+      process.on("SIGINT", () => console.log(process.listenerCount("SIGINT")));
+      await spawn(1, process.argv[2]);
+      console.log(process.listenerCount("SIGINT"));`;
+    const { stdout } = await node(moduleOf(t, source), moduleOf(t, 'process.kill(process.ppid, "SIGINT");'));
+    assert.equal(stdout, "1\n1\n");
+  });
 
   test("a killed parent leaves no rank behind", async (t) => {
     const file = moduleOf(t, STUBBORN);

@@ -1,6 +1,7 @@
 import { constants } from "node:os";
+import { ENDING_SIGNALS } from "../ranks/tidy.js";
 
-export const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+export { ENDING_SIGNALS };
 
 /** The exit code that shells give a process that a signal ended. */
 export function exitCodeFor(signal: NodeJS.Signals): number {

@@ -47,6 +47,8 @@ export class Exchange implements Depot, Party {
     post.admit(this);
     post.on("offer", (offer, from) => this.onOffer(offer, from));
     post.on("cancel", (cancel, from) => this.onCancel(cancel, from));
+    post.on("withdraw", ({ id }, from) => this.onWithdraw(id, from));
+    post.on("withdrawn", ({ id }, from) => this.sending(from, id)?.end(this.sending(from, id)?.withdrawal));
     post.on("matched", ({ id }, from) => this.onMatched(this.sending(from, id), undefined));
     post.on("accept", ({ id, direct }, from) => this.onMatched(this.sending(from, id), direct));
     post.on("result", ({ id, failure }, from) => this.sending(from, id)?.end(failure && errorFrom(from, failure)));
@@ -107,6 +109,17 @@ export class Exchange implements Depot, Party {
     for (const parcel of [...this.parcels].filter(which).reverse()) parcel.cancel(failure);
   }
 
+  /** Gives up the messages that have no match. Each gets an error of its own, to be heard of. */
+  cancelUnmatched(): void {
+    for (const parcel of [...this.parcels].reverse()) {
+      if (parcel.isMatched || parcel.tag < 0) continue;
+      const message = `The world was closed before the ${parcel.doing} was matched. Await it before closing.`;
+      const failure = new FerryError("CLOSED", message);
+      if (parcel instanceof Send) parcel.withdraw(failure);
+      else parcel.cancel(failure);
+    }
+  }
+
   onLeaving(rank: number, lastMeeting: number, failure: FerryError): void {
     const traffic = this.traffic[rank];
     traffic.over ??= failure;
@@ -157,6 +170,16 @@ export class Exchange implements Depot, Party {
     if (offer.receive) offer.receive.end(errorFrom(from, failure));
     else this.spoil(traffic, offer, errorFrom(from, failure));
     if (withdrawn) traffic.unmatchedOffers.delete(offer.tag, offer);
+  }
+
+  private onWithdraw(id: number, from: number): void {
+    const { offers, unmatchedOffers } = this.traffic[from];
+    const offer = offers.get(id);
+    if (!offer || offer.receive) return;
+    offers.delete(id);
+    unmatchedOffers.delete(offer.tag, offer);
+    offer.onAccepted?.(undefined);
+    this.seat.post.send(from, "withdrawn", { id });
   }
 
   /** It keeps its turn, so that the receive meant for it fails instead of taking the next message. */

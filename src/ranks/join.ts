@@ -2,7 +2,8 @@ import { checkOptions, checkSignal } from "../runtime/arguments.js";
 import { Ferry } from "../runtime/runtime.js";
 import type { Runtime } from "../runtime/types.js";
 import { Member } from "./member.js";
-import { muster, Patience } from "./muster.js";
+import { muster } from "./muster.js";
+import { Patience } from "./patience.js";
 import { joinTimeout } from "./settings.js";
 import type { JoinOptions, World } from "./types.js";
 import { RankWorld } from "./world.js";
@@ -12,11 +13,12 @@ export async function join<Data = unknown>(gpu: Runtime, given?: JoinOptions): P
   const engine = Ferry.engineOf(gpu);
   engine.enterLive("join");
   const options = checkOptions(given, "join", ["timeout", "signal"]);
-  const roll = await muster(new Patience(joinTimeout(options.timeout), checkSignal(options.signal)));
+  const patience = new Patience(joinTimeout(options.timeout), checkSignal(options.signal));
+  const roll = await muster(patience);
   const member = new Member(engine, roll);
   try {
     engine.checkOpen("join");
-    await member.arrive();
+    await member.arrive(patience);
     return new RankWorld(member, roll.data as Data);
   } catch (error) {
     await member.leave();

@@ -80,11 +80,6 @@ export class Loans implements Party {
     return lent.loan;
   }
 
-  isOut(block: Block): boolean {
-    const lent = this.byBlock.get(block);
-    return typeof lent === "object" && lent.borrowers.size > 0;
-  }
-
   /** Another rank's block, until the result's `free` is called. Unless it is `kept` for next time, it then goes back. */
   borrow(owner: number, loan: Loan, kept: boolean): Block {
     const { engine, home } = this.seat;
@@ -121,8 +116,9 @@ export class Loans implements Party {
     });
   }
 
-  /** Nobody is left to answer. */
+  /** No more answers can come. What is still out may yet be read, so it is never freed. */
   forget(): void {
+    for (const { block } of this.lent.values()) block.aliased = true;
     for (let rank = 0; rank < this.seat.size; rank++) this.onGone(rank);
   }
 

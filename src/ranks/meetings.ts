@@ -7,6 +7,9 @@ import type { Seat } from "./seat.js";
 
 type Note = Messages["note"];
 
+/** Gives a value to all the ranks, and gets all of theirs. */
+export type Meet = <Value>(value: Value) => Promise<Value[]>;
+
 /** One collective call, at which every rank says what it is calling. It passes once all have said the same. */
 export class Meeting implements Wait {
   /** By rank. */

@@ -2,7 +2,6 @@ import { availableParallelism } from "node:os";
 import { FerryError } from "../base/errors.js";
 import { isCount } from "../base/numbers.js";
 import { show } from "../base/text.js";
-import type { Block } from "../memory/block.js";
 import { invalid } from "../runtime/arguments.js";
 import type { Engine } from "../runtime/engine.js";
 import { type Collectives, MessageCollectives } from "./collectives.js";
@@ -10,9 +9,11 @@ import { Post } from "./control/post.js";
 import { watchForDeadlock } from "./deadlock.js";
 import { Exchange } from "./exchange.js";
 import { Loans, RECALL_MS } from "./loans.js";
-import { Meetings } from "./meetings.js";
+import { type Meet, Meetings } from "./meetings.js";
 import type { Roll } from "./muster.js";
 import { NcclCollectives } from "./nccl/collectives.js";
+import { startNccl } from "./nccl/start.js";
+import type { Patience } from "./patience.js";
 import type { Seat } from "./seat.js";
 import { Survey } from "./survey.js";
 import { ChunkTransport } from "./transports/chunks.js";
@@ -21,6 +22,9 @@ import { localTransport } from "./transports/local.js";
 import { mpiCrossing } from "./transports/mpi.js";
 import { NcclTransport } from "./transports/nccl.js";
 import { sharedMemoryCrossing } from "./transports/shared-memory.js";
+
+/** How long a rank that is leaving waits for room for its last letters. */
+const FLUSH_MS = 1000;
 
 /** The parts of one rank's world, from joining to leaving. */
 export class Member {
@@ -35,8 +39,7 @@ export class Member {
   collectives: Collectives;
   private readonly chunks: ChunkTransport;
   private nccl: NcclCollectives | undefined = undefined;
-  /** This rank's own window memory, which others may be using at any time. */
-  private windowBlocks: Block[] = [];
+  private hasArrived = false;
   private leaving: Promise<void> | undefined = undefined;
 
   constructor(
@@ -82,11 +85,15 @@ export class Member {
     return this.leaving !== undefined;
   }
 
-  async arrive(): Promise<void> {
-    await this.survey.take(this.meetings, this.loans);
-    if (this.survey.whyNotNccl) return;
-    this.nccl = await NcclCollectives.start(this.seat, this.meetings, this.collectives, this.flush);
-    this.collectives = this.nccl;
+  async arrive(patience: Patience): Promise<void> {
+    const { seat, survey, flush } = this;
+    const meet: Meet = (value) => patience.attend(this.meetings.open("join", undefined), value);
+    await survey.take(meet, this.loans);
+    const started = survey.whyNotNccl ?? (await startNccl(seat, meet, patience, flush));
+    if (typeof started === "string") survey.whyNotNccl = started;
+    else this.nccl = new NcclCollectives(seat, started, this.collectives, flush);
+    this.collectives = this.nccl ?? this.collectives;
+    this.hasArrived = true;
   }
 
   /** The gate of a world's calls. */
@@ -106,11 +113,6 @@ export class Member {
     throw invalid(`${role} must be a rank from 0 to ${this.seat.size - 1}, not ${show(rank)}.`);
   }
 
-  /** Leaving waits until the others have let go of the block. */
-  holdOpen(block: Block): void {
-    this.windowBlocks = [...this.windowBlocks.filter((other) => this.loans.isOut(other)), block];
-  }
-
   readonly leave = (): Promise<void> => {
     this.leaving ??= this.windDown();
     return this.leaving;
@@ -122,12 +124,7 @@ export class Member {
     const { exchange, meetings, loans } = this;
     const { engine, post } = this.seat;
     post.collect();
-    // Newest first, since ending one can start the one behind it. Each has an error of its own, to be heard of.
-    for (const parcel of [...exchange.parcels].reverse()) {
-      if (parcel.isMatched || parcel.tag < 0) continue;
-      const message = `The world was closed before the ${parcel.doing} was matched. Await it before closing.`;
-      parcel.cancel(new FerryError("CLOSED", message));
-    }
+    exchange.cancelUnmatched();
     post.sendToOthers("leaving", { lastMeeting: meetings.last });
     for (const release of [...this.windows]) release();
     await post.until(
@@ -137,8 +134,9 @@ export class Member {
     loans.settle();
     await post.until(() => !loans.isBorrowing || engine.scheduler.pending === 0);
     loans.disown();
-    await post.until(() => !this.windowBlocks.some((block) => loans.isOut(block)));
-    await post.until(() => loans.isSettled && post.isFlushed, RECALL_MS);
+    // A rank that has let the join run out of time may never answer.
+    await post.until(() => loans.isSettled, this.hasArrived ? Infinity : RECALL_MS);
+    await post.until(() => post.isFlushed, FLUSH_MS);
     post.close();
     loans.forget();
     engine.beforeClose.delete(this.leave);

@@ -1,15 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { FerryError } from "../base/errors.js";
-import { abortError } from "../schedule/outcome.js";
 import { currentAssignment, type Obituary } from "./assignment.js";
 import { type Channel, Loopback } from "./control/channel.js";
-import { makeJobFolder } from "./control/folder.js";
+import { makeJobFolder, removeJobFolders } from "./control/folder.js";
 import { connectMesh } from "./control/mesh.js";
 import { nameRanks } from "./control/messages.js";
 import { MpiChannel } from "./mpi/channel.js";
 import { detectMpiJob, type MpiJob } from "./mpi/launcher.js";
 import { startMpi } from "./mpi/session.js";
+import type { Patience } from "./patience.js";
 import { hostId } from "./settings.js";
+import { tidyIfCutShort } from "./tidy.js";
 
 /** Who is in a world, and the channels to them. */
 export interface Roll {
@@ -19,30 +20,6 @@ export interface Roll {
   readonly data: unknown;
   readonly channels: readonly Channel[];
   readonly mpi: MpiChannel | undefined;
-}
-
-/** When to stop waiting for ranks to join. */
-export class Patience {
-  private readonly deadline: number;
-
-  constructor(
-    readonly timeoutMs: number,
-    private readonly signal: AbortSignal | undefined,
-  ) {
-    this.deadline = performance.now() + timeoutMs;
-  }
-
-  complaint(who: string): string {
-    return (
-      `No word from ${who} within ${this.timeoutMs} ms of join. Every rank must call join; if some are slow to ` +
-      "start, raise the timeout option or GPUFERRY_JOIN_TIMEOUT."
-    );
-  }
-
-  check(who: string): void {
-    if (this.signal?.aborted) throw abortError(this.signal);
-    if (performance.now() > this.deadline) throw new FerryError("JOIN_TIMEOUT", this.complaint(who));
-  }
 }
 
 /** Some messages hold a number for each rank. */
@@ -78,7 +55,7 @@ async function musterByMpi(job: MpiJob, generation: number, patience: Patience):
   }
   const someone = `some of the ${job.size} ranks`;
   const card = `${randomBytes(12).toString("hex")} ${hostId()}`;
-  const session = await startMpi(job, patience.timeoutMs, patience.complaint(someone));
+  const session = await startMpi(job, patience, someone);
   const cards = await session.gather(card, () => patience.check(someone));
   const { rank } = session;
   const hosts = cards.map((text) => text.slice(text.indexOf(" ") + 1));
@@ -105,5 +82,6 @@ async function connectLocally(
     if (first) throw new FerryError("RANK_LOST", `Rank ${first.rank} ${first.how} before all ranks had joined.`);
     patience.check(nameRanks(missing));
   };
-  return [new Loopback(rank), ...(await connectMesh({ rank, peers, folder: makeJobFolder(job, generation), check }))];
+  const connect = () => connectMesh({ rank, peers, folder: makeJobFolder(job, generation), check });
+  return [new Loopback(rank), ...(await tidyIfCutShort(() => removeJobFolders(job), connect))];
 }

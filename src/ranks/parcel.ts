@@ -150,6 +150,8 @@ export class Send extends Parcel {
   /** Before the receiver asks for its bytes. */
   mayLeaveEarly = false;
   wentEarly = false;
+  /** What it ends with if the receiver lets it be withdrawn. */
+  withdrawal: FerryError | undefined = undefined;
   private isOffered = false;
 
   constructor(depot: Depot, array: Slice, to: number, tag: number, signal: AbortSignal | undefined) {
@@ -172,6 +174,13 @@ export class Send extends Parcel {
     this.offer();
     this.depot.seat.post.send(this.peer, "cancel", { id: this.id, failure: failureOf(failure), withdrawn });
     this.end(failure);
+  }
+
+  /** Cancels it unless it has been received, which a sender whose bytes have left cannot know without asking. */
+  withdraw(failure: FerryError): void {
+    this.withdrawal = failure;
+    if (this.wentEarly) this.depot.seat.post.send(this.peer, "withdraw", { id: this.id }, true);
+    else this.cancel(failure);
   }
 
   /** Only steps of its own will read the array, and on a device those can queue behind the work that fills it. */

@@ -10,6 +10,7 @@ import { checkPath } from "../runtime/read-write.js";
 import { abortError } from "../schedule/outcome.js";
 import { removeJobFolders } from "./control/folder.js";
 import { type Runner, startProcess, startThread } from "./runners.js";
+import { tidyIfCutShort } from "./tidy.js";
 import type { SpawnOptions } from "./types.js";
 
 const MOST_RANKS_SPAWNED = 256;
@@ -29,11 +30,9 @@ export async function spawn(count: number, module: string | URL, given?: SpawnOp
   const data = checkData(options.data, threads);
   const signal = checkSignal(options.signal);
   const job = randomBytes(12).toString("hex");
-  try {
-    await supervise(count, (rank) => start({ rank, size: count, job, data }, argv), signal);
-  } finally {
-    removeJobFolders(job);
-  }
+  const tidy = (): void => removeJobFolders(job);
+  const run = () => supervise(count, (rank) => start({ rank, size: count, job, data }, argv), signal);
+  await tidyIfCutShort(tidy, run).finally(tidy);
 }
 
 async function supervise(count: number, start: (rank: number) => Runner, signal?: AbortSignal): Promise<void> {

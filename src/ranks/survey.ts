@@ -1,7 +1,7 @@
 import { hasCode } from "../base/errors.js";
 import { containerId, processId } from "../memory/remote.js";
 import type { Loans } from "./loans.js";
-import type { Meetings } from "./meetings.js";
+import type { Meet } from "./meetings.js";
 import { nccl } from "./nccl/library.js";
 import { offerSample, trySample } from "./sample.js";
 import type { Seat } from "./seat.js";
@@ -54,9 +54,8 @@ export class Survey {
     return this.hosts[rank] === this.hosts[this.seat.rank];
   }
 
-  async take(meetings: Meetings, loans: Loans): Promise<void> {
+  async take(meet: Meet, loans: Loans): Promise<void> {
     const { seat } = this;
-    const meet = <Value>(value: Value): Promise<Value[]> => meetings.open("join", undefined).attend(value);
     const cards = await meet(this.ownCard());
     const own = cards[seat.rank];
     const ranks = [...cards.keys()];

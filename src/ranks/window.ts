@@ -125,7 +125,6 @@ export class Window implements RankWindow<ArrayView> {
     const { allocator } = seat.engine;
     const block = isOnHost ? allocator.reservePinned(bytes, writeCombined) : allocator.exportable(seat.home, bytes);
     const others = [...survey.peers.keys()].filter((other) => other !== seat.rank);
-    this.#member.holdOpen(block);
     return [block, { shape, loan: loans.lend(block, others, !areThreads) }];
   }
 

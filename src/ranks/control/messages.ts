@@ -31,6 +31,9 @@ export interface Messages {
   offer: { id: number; tag: number; type: string; length: number };
   /** From the sender. A withdrawn offer matches nothing; any other passes the failure to its receive. */
   cancel: { id: number; failure: Failure; withdrawn: boolean };
+  /** From a sender whose bytes have left, which only the receiver can keep from arriving. It does unless it has a match. */
+  withdraw: { id: number };
+  withdrawn: { id: number };
   /** From the receiver, when its array is still in use. */
   matched: { id: number };
   /** From the receiver, when its array is free. `direct` says that it is in one piece on the world's device. */

@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Worker } from "node:worker_threads";
 import { FerryError } from "../../base/errors.js";
 import { addressOf } from "../../base/native.js";
+import type { Patience } from "../patience.js";
 import type { MpiJob } from "./launcher.js";
 import { loadMpi, MPI_THREAD_FUNNELED, type MpiLibrary, STATUS_INTS } from "./library.js";
 
@@ -95,21 +94,10 @@ export class MpiSession {
 
 let session: Promise<MpiSession> | undefined;
 
-export function startMpi(job: MpiJob, timeoutMs: number, timeoutMessage: string): Promise<MpiSession> {
-  session ??= initialize(job, timeoutMs, timeoutMessage);
-  return session;
-}
-
-async function initialize(job: MpiJob, timeoutMs: number, message: string): Promise<MpiSession> {
+/** `who` names the ranks that it waits for. */
+export function startMpi(job: MpiJob, patience: Patience, who: string): Promise<MpiSession> {
+  if (session) return session;
   const library = loadMpi(job.family);
-  const done = new Int32Array(new SharedArrayBuffer(4));
-  const workerData = { done, timeoutMs, message };
-  const watchdog = new Worker(new URL("./watchdog.js", import.meta.url), { workerData, execArgv: [] });
-  await once(watchdog, "online");
-  try {
-    return new MpiSession(library, job);
-  } finally {
-    Atomics.store(done, 0, 1);
-    Atomics.notify(done, 0);
-  }
+  session = patience.block(who, () => new MpiSession(library, job));
+  return session;
 }

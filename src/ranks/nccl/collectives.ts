@@ -9,10 +9,9 @@ import type { Operation } from "../../schedule/operation.js";
 import type { Collectives } from "../collectives.js";
 import type { Party } from "../control/post.js";
 import { gate } from "../gate.js";
-import type { Meeting, Meetings } from "../meetings.js";
+import type { Meeting } from "../meetings.js";
 import { isAtHome, type Seat } from "../seat.js";
-import { chosenHostId } from "../settings.js";
-import { Communicator, newUniqueId } from "./communicator.js";
+import type { Communicator } from "./communicator.js";
 import { DATA_TYPES } from "./library.js";
 
 interface Turn {
@@ -28,29 +27,13 @@ export class NcclCollectives implements Collectives, Party {
   private readonly leavers = new Set<number>();
 
   /** `fallback` takes what NCCL cannot, by rules that give every rank the same answer. */
-  private constructor(
+  constructor(
     private readonly seat: Seat,
     private readonly communicator: Communicator,
     private readonly fallback: Collectives,
     private readonly flush: () => void,
   ) {
     seat.post.admit(this);
-  }
-
-  static async start(
-    seat: Seat,
-    meetings: Meetings,
-    fallback: Collectives,
-    flush: () => void,
-  ): Promise<NcclCollectives> {
-    const hostId = chosenHostId();
-    if (hostId) process.env.NCCL_HOSTID ??= hostId;
-    // Otherwise the first use of each algorithm blocks, and a rank blocked on another communicator would never come.
-    process.env.NCCL_RUNTIME_CONNECT ??= "0";
-    const [uniqueId] = await meetings.open("join", undefined).attend(seat.rank === 0 ? newUniqueId(seat) : "");
-    flush();
-    const communicator = new Communicator(seat, "rank nccl", uniqueId, seat.size, seat.rank);
-    return new NcclCollectives(seat, communicator, fallback, flush);
   }
 
   get isStill(): boolean {
@@ -91,7 +74,7 @@ export class NcclCollectives implements Collectives, Party {
 
   /** A rank that closes its world has finished its part. One that has gone without doing so never will. */
   onGone(rank: number, failure: FerryError): void {
-    if (!this.leavers.has(rank)) this.communicator.abortIfBusy(failure);
+    if (!this.leavers.has(rank)) this.communicator.giveUp(failure);
   }
 
   close(): void {

@@ -35,6 +35,7 @@ export class Communicator implements Poller {
   private lastCall = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
   private failure: FerryError | undefined = undefined;
+  private hasEnded = false;
 
   /** Blocks until all `size` ranks have called it. */
   constructor(
@@ -90,16 +91,25 @@ export class Communicator implements Poller {
     this.run(task, [part], [whole], "ncclAllGather", [part.address, whole.address, part.bytes, BYTES], done);
   }
 
-  /** Stops its kernels, which would wait for ever for a rank that has gone. */
-  abortIfBusy(failure: FerryError): void {
-    if (this.running === 0 || this.failure) return;
-    this.failure = failure;
-    nccl().call("ncclCommAbort", this.handle);
+  /** Stops its kernels, which would wait for ever for a rank that has gone, and fails every later call. */
+  giveUp(failure: FerryError): void {
+    this.failure ??= failure;
+    if (this.running > 0) this.abort();
+  }
+
+  abort(): void {
+    this.end("ncclCommAbort");
   }
 
   close(): void {
     clearInterval(this.timer);
-    if (!this.failure) nccl().call(this.seat.engine.scheduler.lost ? "ncclCommAbort" : "ncclCommDestroy", this.handle);
+    this.end(this.seat.engine.scheduler.lost ? "ncclCommAbort" : "ncclCommDestroy");
+  }
+
+  private end(call: "ncclCommAbort" | "ncclCommDestroy"): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    nccl().call(call, this.handle);
   }
 
   private run(
@@ -132,7 +142,6 @@ export class Communicator implements Poller {
     }
     const status = new Int32Array(1);
     nccl().call("ncclCommGetAsyncError", this.handle, status);
-    if (status[0] !== 0 && status[0] !== IN_PROGRESS)
-      this.abortIfBusy(nccl().explain("ncclCommGetAsyncError", status[0]));
+    if (status[0] !== 0 && status[0] !== IN_PROGRESS) this.giveUp(nccl().explain("ncclCommGetAsyncError", status[0]));
   }
 }

@@ -156,9 +156,9 @@ export default {
     const { arrive } = Member.prototype;
     for (const text of ["{]", '["chunk",{"id":1,"slot":1e12,"bytes":8}]', JSON.stringify(["offer", "x".repeat(MiB)])]) {
       let channel;
-      Member.prototype.arrive = function () {
+      Member.prototype.arrive = function (patience) {
         channel = this.roll.channels[1];
-        return arrive.call(this);
+        return arrive.call(this, patience);
       };
       const world = await join(gpu);
       if (rank === 1) channel.send(0, text, false);

@@ -4,7 +4,8 @@ import { readFileSync } from "node:fs";
 import { join as joinPath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { join } from "gpuferry";
-import { assertHolds, bytesOf, KiB, MiB } from "./tools.js";
+import { Survey } from "../../../dist/src/ranks/survey.js";
+import { assertHolds, bytesOf, freeze, KiB, MiB } from "./tools.js";
 
 async function assertInStep(world) {
   const array = world.device.alloc(Int32Array, 1);
@@ -60,6 +61,57 @@ export default {
     } else await assert.rejects(world.recv(array, 0), { code: "RANK_LOST" });
     await world.close();
     if (rank === 0) await assert.rejects(gpu.idle(), { code: "CLOSED", message: /recv from rank 1/ });
+  },
+
+  async smallSendArrivesOnlyIfItSaysSo({ gpu, rank }) {
+    for (const isAwaited of [true, false]) {
+      const world = await join(gpu);
+      const array = await world.device.upload(Int32Array.of(rank + 5));
+      await world.barrier();
+      if (rank === 0) {
+        const sent = world.send(array, 1);
+        await sleep(30);
+        await world.close();
+        await (isAwaited ? sent : assert.rejects(sent, { code: "CLOSED" }));
+      } else if (isAwaited) {
+        // The receive is there first, but this rank reads of the send only once the other is closing.
+        world.recv(array, 0);
+        freeze(200);
+        await assertHolds(array, Int32Array.of(5));
+      } else {
+        await assert.rejects(world.recv(world.device.alloc(Int32Array, 1), 0, 1), { code: "RANK_LOST" });
+        await assert.rejects(world.recv(array, 0), { code: "RANK_LOST" });
+      }
+      await world.close();
+    }
+  },
+
+  async closeWaitsForWhatIsLent({ gpu, world: outer, rank }) {
+    const world = await join(gpu);
+    const array = world.device.alloc(Uint8Array, 4 * MiB);
+    await (rank === 0 ? world.send(array, 1) : world.recv(array, 0));
+    if (rank === 0) await world.close();
+    else freeze(1500);
+    const times = await world.device.upload(new BigInt64Array(2).fill(process.hrtime.bigint()));
+    await outer.allGather(times.subarray(0, 1), times);
+    const [closed, thawed] = await times.read();
+    assert.ok(closed > thawed - 200_000_000n, "the owner left while the other had its memory open");
+    await world.close();
+  },
+
+  async stallsInSurvey({ gpu, rank }) {
+    await join(gpu);
+    const { take } = Survey.prototype;
+    if (rank === 1) {
+      Survey.prototype.take = function (...args) {
+        freeze(1000);
+        return take.apply(this, args);
+      };
+    }
+    if (rank === 1) await assert.rejects(join(gpu), { code: "RANK_LOST" });
+    else await assert.rejects(join(gpu, { timeout: 400 }), { code: "JOIN_TIMEOUT", message: /rank 1 within 400 ms/ });
+    Survey.prototype.take = take;
+    await assertInStep(await join(gpu));
   },
 
   async waitsInTwoWorlds({ gpu, world, rank }) {

@@ -33,6 +33,11 @@ export function spoil(gpu, array) {
   gpu.launch(overrun, array.length, { out: array });
 }
 
+/** Keeps this rank from answering. */
+export function freeze(ms) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}
+
 export function neighbours({ rank, size }) {
   return { next: (rank + 1) % size, previous: (rank + size - 1) % size };
 }

@@ -1,7 +1,7 @@
-// A thread that ends the process if MPI_Init outlasts the join timeout. That call cannot be interrupted or left behind.
+// A thread that ends the process if starting MPI or NCCL outlasts the join timeout. Neither can be left behind.
 import { writeSync } from "node:fs";
 import { workerData } from "node:worker_threads";
-import { koffi } from "../../base/native.js";
+import { koffi } from "../base/native.js";
 
 const { done, timeoutMs, message } = workerData as { done: Int32Array; timeoutMs: number; message: string };
 

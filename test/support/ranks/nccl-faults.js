@@ -1,0 +1,43 @@
+// Rank 1 goes while rank 0 counts on it in NCCL.
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Communicator } from "../../../dist/src/ranks/nccl/communicator.js";
+import { assertHolds, freeze, KiB } from "./tools.js";
+
+async function assertUsable(array) {
+  array.fill(7);
+  await assertHolds(array, new Int32Array(array.length).fill(7));
+}
+
+export default {
+  /** Both have agreed to the call, and rank 0 has made it, by the time that rank 1 goes in place of making it. */
+  async goesInCall({ world, rank, plan }) {
+    const array = world.device.alloc(Int32Array, KiB);
+    const pass = () => (rank === 0 ? world.recv(array, 1) : world.send(array, 0));
+    const call = plan.call === "send" ? pass : () => world.allReduce(array, "sum");
+    await call();
+    if (rank === 1) {
+      Communicator.prototype[plan.call] = () => {
+        freeze(100);
+        return plan.exits ? process.exit(0) : process.kill(process.pid, "SIGKILL");
+      };
+    }
+    await assert.rejects(call(), { code: plan.exits ? "RANK_LOST" : "TRANSPORT" });
+    await assertUsable(array);
+    // An orderly exit would wait in MPI for the dead rank.
+    if (!plan.exits) process.exitCode = 1;
+  },
+
+  async goesAfterAgreeing({ world, rank }) {
+    const array = world.device.alloc(Int32Array, KiB);
+    await array.ready();
+    if (rank === 1) {
+      world.allReduce(array, "sum");
+      await sleep(20);
+      process.exit(0);
+    }
+    await assert.rejects(world.recv(world.device.alloc(Int32Array, 1), 1), { code: "RANK_LOST" });
+    await assert.rejects(world.allReduce(array, "sum"), { code: "RANK_LOST" });
+    await assertUsable(array);
+  },
+};
