@@ -201,6 +201,16 @@ test("trace writes JSON and the page, or the page alone", async (t) => {
   assert.match((await workspace(t).run("trace", "script.mjs")).stderr, /opened no runtime/);
 });
 
+test("trace runs nothing if its output is the script, or in no folder", async (t) => {
+  const { run, read } = workspace(t, `${COPY} console.log("ran");`);
+  for (const output of ["./script.mjs", "absent/run-%p.json"]) {
+    const { status, stdout, stderr } = await run("trace", "-o", output, "script.mjs");
+    assert.deepEqual([status, stdout], [1, ""]);
+    assert.match(stderr, /\(FILE\)/);
+  }
+  assert.match(read("script.mjs"), /^import/);
+});
+
 test("Ctrl-C ends the script too, and a trace is still written", async (t) => {
   const { start, files, read } = workspace(t, COPY + LINGER);
   await interrupt(start("check", "script.mjs"), 1);

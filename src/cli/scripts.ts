@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { rmSync, statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { isatty } from "node:tty";
+import { FerryError } from "../base/errors.js";
 import { traceFilesFor } from "../inspect/trace-files.js";
 import { checkWritable } from "./output.js";
 import { ENDING_SIGNALS, exitCodeFor } from "./signals.js";
@@ -31,7 +32,9 @@ export async function check(file: string, args: readonly string[]): Promise<void
 
 export async function trace(file: string, args: readonly string[], { output }: { output: string }): Promise<void> {
   const paths = [...traceFilesFor(resolve(output)).keys()];
-  if (!output.includes("%p")) for (const path of paths) checkWritable(path, "trace");
+  if (paths.includes(file))
+    throw new FerryError("FILE", `The trace would replace the script ${file}. Give -o another name.`);
+  for (const path of paths) checkWritable(path, "trace");
   const statOf = (path: string) => statSync(path, { throwIfNoEntry: false });
   const before = paths.map(statOf);
   const preload = new URL("./preload.js", import.meta.url).href;
