@@ -10,6 +10,7 @@ const [INTEGER, QUOTIENT, SINGLE] = [0, 1, 2];
 
 const INTEGER_TYPES = [Int8Array, Uint8Array, Uint8ClampedArray, Int16Array, Uint16Array, Int32Array, Uint32Array];
 const TYPES = [...INTEGER_TYPES, Float32Array, Float32Array, Float64Array, f16, bf16];
+const BIG_TYPES = [BigInt64Array, BigUint64Array];
 const INTEGERS = [
   0,
   0,
@@ -90,6 +91,7 @@ class Generator {
     this.single = precision === "f32";
     this.types = { a: this.pick(TYPES), b: this.pick(INTEGER_TYPES), c: this.pick([Float32Array, Float64Array]) };
     Object.assign(this.types, { out: Float64Array, narrow: this.pick(TYPES), both: this.pick(TYPES) });
+    Object.assign(this.types, { big: this.pick(BIG_TYPES), wide: this.pick(BIG_TYPES) });
     // Small kernels without loops are the ones that get several indices to a thread.
     this.small = this.random() < 0.5;
   }
@@ -145,6 +147,7 @@ class Generator {
       local,
       () => graded(INTEGER, code`${this.pick(["i", "i", "count", "signed", "unsigned"])}`),
       () => this.element("b", index()),
+      () => graded(INTEGER, code`Number(big[${index()}])`),
     ];
     const any = [
       () => graded(SINGLE, this.round(code`${this.pick(["near", "far"])}`)),
@@ -278,6 +281,7 @@ class Generator {
       () => this.store(size),
       () => this.store(size),
       () => this.declare(size),
+      () => code`wide[i] = ${this.pick([code`big[i]`, code`BigInt(${this.number(1)} ${this.pick(["|", ">>>"])} 0)`])};`,
       () => code`${this.mutation(size - 1, false) ?? ""};`,
       () => code`${this.test(1)} && (${this.mutation(1, false) ?? "0"}, both[i] = ${this.number(1, true)});`,
       () =>
@@ -302,7 +306,8 @@ class Generator {
 
   array(type, length) {
     const value = () => (this.random() < 0.6 ? this.pick(NUMBERS) : (this.random() - 0.5) * 10 ** (this.random() * 6));
-    return (type.carrier ?? type).from({ length }, value);
+    const bigint = () => BigInt(this.pick([...INTEGERS, ...LARGE])) + BigInt(this.pick(INTEGERS));
+    return (type.carrier ?? type).from({ length }, BIG_TYPES.includes(type) ? bigint : value);
   }
 }
 
@@ -313,6 +318,7 @@ export function randomKernel(seed, precision) {
   const signature = {
     ...{ a: reads(types.a), b: reads(types.b), c: reads(types.c) },
     ...{ out: writes(types.out), narrow: writes(types.narrow), both: updates(types.both) },
+    ...{ big: reads(types.big), wide: writes(types.wide) },
     ...{ count: i32, signed: i32, unsigned: u32, near: f32, far: f64 },
   };
   const body = generator.small ? generator.block(1, 3) : generator.block(2, 6);
