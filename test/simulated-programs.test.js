@@ -21,8 +21,8 @@ const MUTANTS = {
   "one stream for another": ["schedule/lane.js", "this.driver.wait(this.stream, mark.event, note);"],
   "the host for a stream": ["schedule/scheduler.js", "(ticketWillDo && earlier.queue)", "earlier.queue"],
   "a stream for the host": ["schedule/scheduler.js", "(ticketWillDo && earlier.queue)", "ticketWillDo"],
-  "a chunk for its transfer's predecessors": ["schedule/scheduler.js", "step.after.push(earlier);"],
-  "a transfer for its chunks": ["schedule/scheduler.js", "operation.after.push(step);"],
+  "a chunk for its transfer's predecessors": ["schedule/scheduler.js", "step.follow(earlier);"],
+  "a transfer for its chunks": ["schedule/scheduler.js", "operation.follow(step);"],
   "a graph node for another": ["schedule/graph.js", "!implied.has(index)", "false"],
 };
 

@@ -103,6 +103,14 @@ export interface Program {
   readonly failure: FerryError | undefined;
 }
 
+/** What a TypeScript kernel's `bind` gives for the same plan with another fault cell, at a fraction of the cost. */
+export function withFaultCell(launch: Launch, faultCell: number): Launch {
+  const { reads, writes, image, grid, block, sharedMemory } = launch;
+  const values = launch.values.slice();
+  values[0] = faultCell;
+  return { kind: "launch", reads, writes, image, grid, block, sharedMemory, values };
+}
+
 const TAG_STEP = 2 ** 16;
 
 export function missCode(tag: number, parameter: number, writing: boolean): number {

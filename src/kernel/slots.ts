@@ -74,6 +74,11 @@ export class Slots {
   private readonly positions = new Map<string, number>();
   readonly expressions: string[] = [];
 
+  /** The fault cell comes first, where `withFaultCell` finds it. */
+  constructor(addressType: ParameterType) {
+    this.take(addressType, "plan.faultCell");
+  }
+
   /** `expression` is JavaScript over `plan`, its `args` and `extent`, `items` and the helpers above. Returns its position. */
   take(type: ParameterType, expression: string): number {
     const key = `${type} ${expression}`;

@@ -88,7 +88,7 @@ export class Variants {
   private forCpu(axes: number, windowed: boolean): Variant {
     const key = 2 * axes + Number(windowed);
     if (this.hosts[key] === undefined) {
-      const slots = new Slots();
+      const slots = new Slots("f64");
       const image = hostImage(this.procedure, axes, windowed, slots);
       this.hosts[key] = { image, gather: slots.gatherer(), itemsPerBlock: THREADS_PER_BLOCK };
     }
@@ -114,7 +114,7 @@ export class Variants {
   }
 
   private variantFor(form: Kind, assumptions: Assumptions, mayAdd: boolean): Variant | undefined {
-    const slots = new Slots();
+    const slots = new Slots("i64");
     const facts = analyze(this.procedure, assumptions);
     const lanes = canSpeculate(this.procedure, facts) ? LANES : 1;
     const code = writeModule(this.procedure, facts, { ...form, lanes }, slots);

@@ -3,8 +3,8 @@ import type { Damage } from "./damage.js";
 /** Something that reads and writes memory. */
 export interface Accessor {
   readonly serial: number;
-  /** What it must follow. A history adds to this. */
-  after: Accessor[];
+  /** A history tells it what it must follow. */
+  follow(earlier: Accessor): void;
   /** The serial of the last accessor that was told to follow it, so that none is told twice. */
   lastFollower: number;
   readonly retired: boolean;
@@ -201,9 +201,7 @@ function writeSegment(segment: Segment, writer: Accessor): void {
 function follow(later: Accessor, earlier: Accessor | undefined): void {
   if (earlier === undefined || earlier.retired || earlier === later || earlier.lastFollower === later.serial) return;
   earlier.lastFollower = later.serial;
-  // Most have one predecessor, and pushing onto an empty array reserves room for seventeen.
-  if (later.after.length === 0) later.after = [earlier];
-  else later.after.push(earlier);
+  later.follow(earlier);
 }
 
 function addReader(segment: Segment, reader: Accessor): void {

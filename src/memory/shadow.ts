@@ -1,10 +1,6 @@
 import type { Span } from "./block.js";
 import { type Accessor, History, type Range } from "./history.js";
 
-export interface ShadowAccessor extends Accessor {
-  after: ShadowAccessor[];
-}
-
 /** Works out the order among some accesses alone, and leaves the blocks' own histories untouched. */
 export class Shadow {
   private readonly histories = new Map<History, History>();
@@ -12,10 +8,10 @@ export class Shadow {
 
   /** Returns the numbers of the earlier accesses that this one must follow. The first access is number 0. */
   access(reads: readonly Span[], writes: readonly Span[]): number[] {
-    const serial = this.count++;
-    const accessor: ShadowAccessor = {
-      serial,
-      after: [],
+    const after: number[] = [];
+    const accessor: Accessor = {
+      serial: this.count++,
+      follow: (earlier) => after.push(earlier.serial),
       lastFollower: -1,
       retired: false,
       queue: undefined,
@@ -23,7 +19,7 @@ export class Shadow {
     };
     for (const span of reads) this.historyOf(span).read(rangeOf(span), accessor);
     for (const span of writes) this.historyOf(span).write(rangeOf(span), accessor);
-    return accessor.after.splice(0).map((earlier) => earlier.serial);
+    return after;
   }
 
   private historyOf({ block }: Span): History {

@@ -157,7 +157,7 @@ class HandStream implements ManualStream {
     const streams = block.open();
     const call = checkCall(engine, kernel, extent, args, options);
     const { program } = call;
-    const share = new Share(call, place, 0, call.extent[0]);
+    const share = new Share(call, engine.driver.backend, place, 0, call.extent[0]);
     call.values.forEach((value, index) => {
       if (typeof value === "number") {
         share.addScalar(value);
@@ -172,7 +172,7 @@ class HandStream implements ManualStream {
     if (call.size === 0) return;
     const record = program.language === "typescript" ? engine.missRecords.take(share) : undefined;
     if (record) streams.expect(record);
-    const command = share.bind(engine.driver.backend, record, 0);
+    const command = share.bind(record, 0);
     // The callback is synchronous, so a kernel that has yet to compile must be waited for here.
     const compilation = program.prepare(place.gpu);
     while (compilation && !compilation.poll()) nap();

@@ -102,7 +102,7 @@ class Replayer {
     for (const lease of recorder.leases) lease.drop();
     for (const block of recorder.scratch) engine.allocator.release(block);
     const last = new Operation(NO_SPANS, NO_SPANS, "none");
-    if (this.latest) last.after.push(this.latest.operation);
+    if (this.latest) last.follow(this.latest.operation);
     last.onRetire = () => {
       this.destroyGraphs();
       recorder.missCell?.pointAt(recorder.missCell);
@@ -130,8 +130,8 @@ class Replayer {
       },
     };
     const operation = commandOperation(command, { parts: operations, times: rounds }, lane);
-    operation.after.push(...compilations);
-    if (this.latest) operation.after.push(this.latest.operation);
+    for (const compilation of compilations) operation.follow(compilation);
+    if (this.latest) operation.follow(this.latest.operation);
     operation.verdict = report;
     this.latest = { operation, report };
     scheduler.add(operation);

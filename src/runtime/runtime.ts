@@ -12,6 +12,7 @@ import { LogicalDevice } from "./device.js";
 import type { Engine } from "./engine.js";
 import { checkCall } from "./launch/call.js";
 import { launch } from "./launch/launch.js";
+import { Plans } from "./launch/plan.js";
 import { manual } from "./manual.js";
 import { record } from "./recording.js";
 import { allReduce, reduce } from "./reduce.js";
@@ -24,6 +25,7 @@ export class Ferry implements Api.Runtime {
   readonly backend: Backend;
   readonly devices: readonly Api.Device[];
   readonly #engine: Engine;
+  readonly #plans = new Plans();
 
   constructor(engine: Engine) {
     engine.devices.push(...engine.places.all.map((place) => new LogicalDevice(engine, place)));
@@ -80,7 +82,7 @@ export class Ferry implements Api.Runtime {
   ): void {
     const engine = this.#engine;
     engine.enter(kernel?.name ?? "launch");
-    launch(engine, checkCall(engine, kernel, extent, args, options));
+    launch(engine, checkCall(engine, kernel, extent, args, options), engine.recorder ? undefined : this.#plans);
   }
 
   reduce(array: Api.FerryArray, op: Api.ReduceOp, options?: Api.WaitOptions): Promise<number> {

@@ -41,12 +41,14 @@ export interface Verdict {
   check(): FerryError | undefined;
 }
 
+export const NO_OPERATIONS: readonly Operation[] = [];
+
 /** One unit of ordering: spans read, spans written, a lane, and what to run. */
 export class Operation implements Accessor, Flow {
   /** Its place in program order. */
   serial = 0;
   /** Its predecessors, until it retires. */
-  after: Operation[] = [];
+  after: readonly Operation[] = NO_OPERATIONS;
   lastFollower = 0;
   retired = false;
   /** With `sequence`, its ticket, from the moment it is submitted. */
@@ -84,6 +86,12 @@ export class Operation implements Accessor, Flow {
     public writes: readonly Span[],
     public effect: Effect,
   ) {}
+
+  follow(earlier: Operation): void {
+    // Most have one predecessor, and pushing onto an empty array reserves room for seventeen.
+    if (this.after.length === 0) this.after = [earlier];
+    else (this.after as Operation[]).push(earlier);
+  }
 }
 
 /** A command whose regions are spans. */

@@ -9,7 +9,7 @@ import type { Accesses } from "../memory/history.js";
 import { Failures, type Origin } from "./failures.js";
 import type { Lane } from "./lane.js";
 import { Lanes } from "./lanes.js";
-import { allRetired, Operation, type Task } from "./operation.js";
+import { allRetired, NO_OPERATIONS, Operation, type Task } from "./operation.js";
 import { Pump } from "./pump.js";
 import { Shortage } from "./shortage.js";
 import { Spread } from "./spread.js";
@@ -23,7 +23,6 @@ const MOST_WEIGHT = Math.floor(WEIGHT_LIMIT / 8);
 const CALLS_PER_SWEEP = 256;
 /** Whoever waits for one brief operation may have to wait for this many. */
 const MOST_UNMARKED = 64;
-const NO_OPERATIONS: Operation[] = [];
 
 /** Operations that were recorded instead of run, and the scratch memory that they use. */
 export interface Draft {
@@ -80,7 +79,7 @@ export class Scheduler implements PendingWork {
   /** A step follows earlier users of its own spans and, if it runs on a device, the predecessors of its task. */
   addStep(parent: Operation, step: Operation): Operation {
     step.parent = parent;
-    if (step.lane) for (const earlier of parent.after) if (!earlier.retired) step.after.push(earlier);
+    if (step.lane) for (const earlier of parent.after) if (!earlier.retired) step.follow(earlier);
     this.admit(step, parent.note);
     return step;
   }
@@ -90,7 +89,7 @@ export class Scheduler implements PendingWork {
     if (operation.concluded) return;
     operation.concluded = true;
     operation.lane = lane;
-    for (const step of steps) operation.after.push(step);
+    for (const step of steps) operation.follow(step);
     this.externalTasks.delete(operation);
     this.hold(operation);
   }

@@ -65,7 +65,7 @@ export class Outside {
     const writes = mode !== "read" && touchesAll ? [whole] : NO_SPANS;
     const last = taskOperation({ reads, writes, effect: "replaces" }, { awaits: "done", start });
     last.life = life;
-    for (const piece of pieces) last.after.push(piece);
+    for (const piece of pieces) last.follow(piece);
     return [...pieces, scheduler.add(last)];
   }
 

@@ -1,19 +1,43 @@
 import type { Block } from "../../memory/block.js";
 import type { Engine } from "../engine.js";
+import { markFresh, refreshHalos } from "../halo.js";
 import type { Slice } from "../slice.js";
 import type { Call } from "./call.js";
-import { launchOnDevice } from "./on-device.js";
-import { launchOnShards } from "./on-shards.js";
+import { planOnDevice } from "./on-device.js";
+import { planOnShards } from "./on-shards.js";
+import type { Plan, Plans } from "./plan.js";
+import { submitShare } from "./submit.js";
 
-export function launch(engine: Engine, call: Call): void {
+/** Given `plans`, it reuses the plan of a like call, or keeps its own there. */
+export function launch(engine: Engine, call: Call, plans?: Plans): void {
+  const known = plans?.find(call);
+  if (!known) {
+    launchAnew(engine, call, plans);
+    return;
+  }
+  if (known.halos) refreshHalos(engine.transfers, known.halos.layoutsRead);
+  for (const share of known.shares) share.takeScalars(call);
+  run(engine, known);
+}
+
+function launchAnew(engine: Engine, call: Call, plans: Plans | undefined): void {
   const lead = firstShardedOutput(call);
   const copies: Block[] = [];
   try {
-    if (lead) launchOnShards(engine, call, lead, copies);
-    else launchOnDevice(engine, call, copies);
+    const plan = lead ? planOnShards(engine, call, lead, copies) : planOnDevice(engine, call, copies);
+    if (!plan) return;
+    if (copies.length === 0) plans?.keep(plan);
+    run(engine, plan);
   } finally {
     for (const block of copies) engine.transfers.releaseScratch(block);
   }
+}
+
+function run(engine: Engine, { shares, halos }: Plan): void {
+  for (const share of shares) submitShare(engine, share);
+  if (!halos) return;
+  for (const { target, source } of halos.mirrored) engine.transfers.count(target.place, source.place, target.bytes);
+  markFresh(halos.mirrored);
 }
 
 function firstShardedOutput({ program, values }: Call): Slice | undefined {

@@ -5,15 +5,15 @@ import type { Engine } from "../engine.js";
 import { pairSpans } from "../layout.js";
 import type { Reach, Slice } from "../slice.js";
 import type { Call } from "./call.js";
+import type { Plan } from "./plan.js";
 import { plainReach, wholeReach } from "./reach.js";
 import { Share } from "./share.js";
-import { submitShare } from "./submit.js";
 
 /** A launch that writes no sharded array runs whole, where the arrays that it writes are. */
-export function launchOnDevice(engine: Engine, call: Call, copies: Block[]): void {
+export function planOnDevice(engine: Engine, call: Call, copies: Block[]): Plan | undefined {
   const place = placeOf(engine, call);
-  if (call.size === 0) return;
-  const share = new Share(call, place, 0, call.extent[0]);
+  if (call.size === 0) return undefined;
+  const share = new Share(call, engine.driver.backend, place, 0, call.extent[0]);
   for (let index = 0; index < call.values.length; index++) {
     const value = call.values[index];
     if (typeof value === "number") {
@@ -23,7 +23,7 @@ export function launchOnDevice(engine: Engine, call: Call, copies: Block[]): voi
       share.addArray(reach, reach.window);
     }
   }
-  submitShare(engine, share);
+  return { call, shares: [share], halos: undefined };
 }
 
 /** The array itself if the device can use it in place, and else a copy of it there, whose block joins `copies`. */

@@ -4,26 +4,25 @@ import type { Block, Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import { invalid } from "../arguments.js";
 import type { Engine } from "../engine.js";
-import { markFresh, refreshHalos } from "../halo.js";
+import { refreshHalos } from "../halo.js";
 import type { Reach, Slice } from "../slice.js";
 import type { Layout, Shard, Stripe } from "../storage.js";
 import type { Call } from "./call.js";
 import { bringWithinReach } from "./on-device.js";
+import type { Plan } from "./plan.js";
 import { mirroredWindow, narrowed, shardReach } from "./reach.js";
 import { Share } from "./share.js";
-import { submitShare } from "./submit.js";
 
 /** From this size on, a shard takes so long that two more launches cost less than a halo exchange in the open. */
 const EDGES_FIRST_INDICES = 2 ** 24;
 
 /** Each device runs the rows that it holds of `lead`, the first sharded array that the launch writes. */
-export function launchOnShards(engine: Engine, call: Call, lead: Slice, copies: Block[]): void {
+export function planOnShards(engine: Engine, call: Call, lead: Slice, copies: Block[]): Plan | undefined {
   const { shards } = lead.storage.layout as Layout;
   const layoutsRead = checkSplit(call, lead, shards);
-  if (call.size === 0) return;
+  if (call.size === 0) return undefined;
   for (const layout of layoutsRead) engine.recorder?.layouts.add(layout);
   refreshHalos(engine.transfers, layoutsRead);
-  // Every share is planned before any is queued: queuing one makes stripes stale that the next must see as they were.
   const shares: Share[] = [];
   const mirrored: Stripe[] = [];
   for (const { place } of shards) {
@@ -32,14 +31,24 @@ export function launchOnShards(engine: Engine, call: Call, lead: Slice, copies: 
     const reaches = call.values.map((value) => reachOf(engine, value, place, copies));
     const edge = edgeRows(engine, call, reaches, endRow - firstRow);
     const plan = (begin: number, end: number): void => {
-      shares.push(planShare(engine, new Share(call, place, begin, end), reaches, edge > 0, mirrored));
+      shares.push(
+        planShare(engine, new Share(call, engine.driver.backend, place, begin, end), reaches, edge > 0, mirrored),
+      );
     };
     if (edge > 0) plan(firstRow, firstRow + edge);
     if (edge > 0) plan(endRow - edge, endRow);
     plan(firstRow + edge, endRow - edge);
   }
-  for (const share of shares) submitShare(engine, share);
-  markFresh(mirrored);
+  return { call, shares, halos: { layoutsRead, stripesWritten: stripesWritten(call), mirrored } };
+}
+
+function stripesWritten({ program, values }: Call): Stripe[] {
+  const stripes: Stripe[] = [];
+  for (let index = 0; index < values.length; index++) {
+    if (program.parameters[index].kind !== "writes") continue;
+    for (const stripe of ((values[index] as Slice).storage.layout as Layout).stripes) stripes.push(stripe);
+  }
+  return stripes;
 }
 
 function reachOf(engine: Engine, value: Slice | number, place: Place, copies: Block[]): Reach | undefined {
@@ -79,7 +88,7 @@ function planShare(
   ownRowsOnly: boolean,
   mirrored: Stripe[],
 ): Share {
-  const { call, place } = share;
+  const { call } = share;
   const rowLength = call.size / call.extent[0];
   for (let index = 0; index < reaches.length; index++) {
     const reach = reaches[index];
@@ -96,7 +105,6 @@ function planShare(
     engine.recorder?.layouts.add((call.values[index] as Slice).storage.layout as Layout);
     for (const stripe of (reach.shard as Shard).outgoing) {
       if (isNarrowed && !stripe.source.overlaps(part.own as Span)) continue;
-      engine.transfers.count(stripe.target.place, place, stripe.target.bytes);
       share.addWrite(stripe.target);
       mirrored.push(stripe);
     }

@@ -1,9 +1,11 @@
 import { FerryError } from "../../base/errors.js";
 import { show } from "../../base/text.js";
-import type { Launch } from "../../driver/command.js";
-import type { ArrayWindow, LaunchPlan, Miss } from "../../kernel/program.js";
+import type { Dimensions, Gpu, Launch } from "../../driver/command.js";
+import type { Backend } from "../../driver/driver.js";
+import { type ArrayWindow, type LaunchPlan, type Miss, withFaultCell } from "../../kernel/program.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
+import type { Lane } from "../../schedule/lane.js";
 import type { SpanCommand } from "../../schedule/operation.js";
 import type { MissExplainer, MissRecord } from "../miss-records.js";
 import type { Reach, Slice } from "../slice.js";
@@ -11,18 +13,32 @@ import type { Layout } from "../storage.js";
 import type { Call } from "./call.js";
 
 /** Some rows of a launch on one device, built up argument by argument. */
-export class Share implements MissExplainer {
-  private readonly args: (ArrayWindow | number)[];
+export class Share implements LaunchPlan, MissExplainer {
+  readonly gpu: Gpu;
+  readonly extent: readonly number[];
+  readonly block: Dimensions | undefined;
+  readonly sharedMemory: number | undefined;
+  readonly args: (ArrayWindow | number)[];
+  reads: readonly Span[] = NO_SPANS;
+  writes: readonly Span[] = NO_SPANS;
+  faultCell = 0;
+  tag = 0;
+  /** Its device's, for kernels. */
+  lane: Lane | undefined = undefined;
   private added = 0;
-  private reads: Span[] | undefined = undefined;
-  private writes: Span[] | undefined = undefined;
+  private bound: Launch | undefined = undefined;
 
   constructor(
     readonly call: Call,
+    readonly backend: Backend,
     readonly place: Place,
     readonly firstRow: number,
     readonly endRow: number,
   ) {
+    this.gpu = place.gpu;
+    this.extent = call.extent;
+    this.block = call.block;
+    this.sharedMemory = call.sharedMemory;
     this.args = new Array(call.values.length);
   }
 
@@ -45,25 +61,23 @@ export class Share implements MissExplainer {
     this.writes = append(this.writes, span);
   }
 
-  bind(backend: LaunchPlan["backend"], record: MissRecord | undefined, tag: number): SpanCommand<Launch> {
-    const { call, place, firstRow, endRow, args, reads = NO_SPANS, writes = NO_SPANS } = this;
-    const { extent, block, sharedMemory } = call;
-    const faultCell = record ? record.cell.address : 0;
-    const plan = {
-      backend,
-      gpu: place.gpu,
-      extent,
-      firstRow,
-      endRow,
-      args,
-      reads,
-      writes,
-      faultCell,
-      tag,
-      block,
-      sharedMemory,
-    };
-    return call.program.bind(plan) as SpanCommand<Launch>;
+  /** Of a call that differs from its own in nothing else. */
+  takeScalars({ values }: Call): void {
+    for (let index = 0; index < values.length; index++) {
+      const value = values[index];
+      if (typeof value !== "number" || Object.is(value, this.args[index])) continue;
+      this.args[index] = value;
+      this.bound = undefined;
+    }
+  }
+
+  bind(record: MissRecord | undefined, tag: number): SpanCommand<Launch> {
+    if (this.bound)
+      return (record ? withFaultCell(this.bound, record.cell.address) : this.bound) as SpanCommand<Launch>;
+    this.faultCell = record ? record.cell.address : 0;
+    this.tag = tag;
+    this.bound = this.call.program.bind(this);
+    return this.bound as SpanCommand<Launch>;
   }
 
   explain({ parameter, writing, index }: Miss): FerryError {
@@ -95,9 +109,7 @@ export class Share implements MissExplainer {
   }
 }
 
-/** Pushing onto an empty array reserves room for sixteen more, and most launches never need it. */
-function append(spans: Span[] | undefined, span: Span): Span[] {
-  if (!spans) return [span];
-  spans.push(span);
-  return spans;
+/** Spreading an empty array is slow, and most launches have one span of each kind. */
+function append(spans: readonly Span[], span: Span): Span[] {
+  return spans.length === 0 ? [span] : [...spans, span];
 }

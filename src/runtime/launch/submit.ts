@@ -11,20 +11,20 @@ const BRIEF_INDICES_IF_LOOPING = 2 ** 16;
 
 /** Queues one share of a launch on its device's compute lane. */
 export function submitShare(engine: Engine, share: Share): void {
-  const { scheduler, recorder, missRecords, driver } = engine;
+  const { scheduler, recorder, missRecords } = engine;
   const { program } = share.call;
-  const lane = scheduler.lanes.of(share.place, "compute");
+  share.lane ??= scheduler.lanes.of(share.place, "compute");
   const checksBounds = program.language === "typescript";
   const record = checksBounds && !recorder ? missRecords.take(share) : undefined;
   if (checksBounds && recorder) recorder.missCell ??= missRecords.take(undefined);
   try {
-    const command = share.bind(driver.backend, record ?? recorder?.missCell, recorder?.launches.length ?? 0);
-    const operation = commandOperation(command, "changes", lane);
+    const command = share.bind(record ?? recorder?.missCell, recorder?.launches.length ?? 0);
+    const operation = commandOperation(command, "changes", share.lane);
     operation.verdict = record;
     operation.brief = share.size <= (program.mayRunLong ? BRIEF_INDICES_IF_LOOPING : BRIEF_INDICES);
     const compilation = program.prepare(share.place.gpu);
     if (compilation && recorder) recorder.compilations.add(whenCompiled(engine, compilation));
-    else if (compilation) operation.after.push(whenCompiled(engine, compilation));
+    else if (compilation) operation.follow(whenCompiled(engine, compilation));
     recorder?.launches.push(share);
     scheduler.add(operation);
   } catch (error) {

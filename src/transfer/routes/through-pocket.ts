@@ -34,7 +34,7 @@ function download(carrier: Carrier, to: Span, from: Span): Operation | undefined
   filling.writes = NO_SPANS;
   const task = new Emptying(carrier, filling, to, pocket);
   const emptying = pockets.keepFor(taskOperation({ reads: NO_SPANS, writes: [to], effect: "replaces" }, task));
-  emptying.after = [scheduler.add(filling)];
+  emptying.follow(scheduler.add(filling));
   return scheduler.add(emptying);
 }
 
