@@ -1,8 +1,9 @@
 import { collectGarbage as gc } from "../src/base/garbage.js";
 import { scratchFloats } from "../src/cli/measure/data.js";
-import { medianSeconds, type Pace } from "../src/cli/measure/timing.js";
+import { medianSeconds, mediansInTurn, type Pace } from "../src/cli/measure/timing.js";
 import type { FerryArray, Runtime } from "../src/index.js";
-import type { Bench } from "./workload.js";
+import type { Timer } from "./bare/small.js";
+import type { Bench, Reference, Role } from "./workload.js";
 
 export function collectGarbage(): void {
   gc();
@@ -34,16 +35,47 @@ export async function verifyFloats(
   }
 }
 
-/** Seconds for each of `steps` calls that only queue work, and one wait after the last. */
+/** `steps` calls that only queue work, and one wait after the last. */
+export function loopOf(gpu: Runtime, steps: number, queue: (step: number) => void): () => Promise<void> {
+  return () => {
+    for (let step = 0; step < steps; step++) queue(step);
+    return gpu.idle();
+  };
+}
+
+/** Seconds for each step of such a loop. */
 export async function timeSteps(
   gpu: Runtime,
   steps: number,
   queue: (step: number) => void,
   pace?: Pace,
 ): Promise<number> {
-  const run = () => {
-    for (let step = 0; step < steps; step++) queue(step);
-    return gpu.idle();
-  };
-  return (await medianSeconds(run, pace)) / steps;
+  return (await medianSeconds(loopOf(gpu, steps, queue), pace)) / steps;
+}
+
+/** Loops whose ratio is the result, and is close to 1, take turns for this long. */
+const DUEL: Pace = { warmRuns: 2, warmMs: 300, runs: 5, sampleMs: 300 };
+
+/** Times a loop of ours in turns with a rival's, whose figure is then the reference. */
+export class Duel implements Reference {
+  private rivalSeconds = Number.NaN;
+
+  constructor(
+    readonly role: Role,
+    readonly name: string,
+    private readonly steps: number,
+  ) {}
+
+  /** Seconds for each step of ours. `stage` sets up the rival's loop, hands it over and verifies what it did. */
+  async time(ours: () => unknown, stage: ((time: Timer) => Promise<unknown>) | undefined): Promise<number> {
+    let seconds: number[] = [];
+    await stage?.(async (rival) => {
+      seconds = await mediansInTurn([ours, rival], DUEL);
+    });
+    if (!stage) seconds = [await medianSeconds(ours)];
+    this.rivalSeconds = seconds[1] / this.steps;
+    return seconds[0] / this.steps;
+  }
+
+  readonly measure = (): number => this.rivalSeconds;
 }

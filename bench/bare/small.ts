@@ -1,7 +1,9 @@
 import { addressOf, bufferAt } from "../../src/base/native.js";
 import { randomBytes, verifyBytes } from "../../src/cli/measure/data.js";
-import { medianSeconds } from "../../src/cli/measure/timing.js";
 import { bareDriver, bind, creator, withContext } from "./driver.js";
+
+/** Runs a loop as often as it likes. */
+export type Timer = (loop: () => void) => Promise<unknown>;
 
 const BLOCK = 256;
 
@@ -25,8 +27,8 @@ const INCREMENT = `
   ret;
 }`;
 
-/** Seconds for each launch in a chain that adds one to `length` floats, a multiple of the block. */
-export function bareLaunch(length: number, launches: number): Promise<number> {
+/** A chain of launches that each add one to `length` floats, a multiple of the block. */
+export function bareLaunch(length: number, launches: number, time: Timer): Promise<void> {
   return withContext(async (resources) => {
     const { launch, download, finish } = bareDriver();
     const kernel = creator("cuModuleGetFunction", "uintptr_t, const char *")(resources.module(INCREMENT), "increment");
@@ -37,7 +39,7 @@ export function bareLaunch(length: number, launches: number): Promise<number> {
     const parameters = new BigUint64Array(new ArrayBuffer(16));
     parameters.set([BigInt(addressOf(parameters) + 8), BigInt(values)]);
 
-    const seconds = await medianSeconds(() => {
+    await time(() => {
       clear(values, 0, length, stream);
       for (let i = 0; i < launches; i++) launch(kernel, length / BLOCK, 1, 1, BLOCK, 1, 1, 0, stream, parameters, 0);
       finish(stream);
@@ -45,12 +47,11 @@ export function bareLaunch(length: number, launches: number): Promise<number> {
     download(host, values, bytes, stream);
     finish(stream);
     verifyBytes(new Uint8Array(bufferAt(host, bytes)), new Float32Array(length).fill(launches));
-    return seconds / launches;
   });
 }
 
-/** Seconds for each swap of two stripes through pinned buffers, with a stream for each device and two slots a way. */
-export function bareStripes(bytes: number, exchanges: number): Promise<number> {
+/** Swaps of two stripes through pinned buffers, with a stream for each device and two slots a way. */
+export function bareStripes(bytes: number, exchanges: number, time: Timer): Promise<void> {
   return withContext(async ({ deviceMemory, pinnedMemory, stream, event }) => {
     const { upload, download, record, wait, finish } = bareDriver();
     const sides = [0, 1].map((i) => ({
@@ -67,7 +68,7 @@ export function bareStripes(bytes: number, exchanges: number): Promise<number> {
       upload(side.edge, side.slots[0], bytes, side.stream);
     }
 
-    const seconds = await medianSeconds(() => {
+    await time(() => {
       for (let step = 0; step < exchanges; step++) {
         for (const side of sides) {
           download(side.slots[step % 2], side.edge, bytes, side.stream);
@@ -85,6 +86,5 @@ export function bareStripes(bytes: number, exchanges: number): Promise<number> {
       finish(side.stream);
       verifyBytes(new Uint8Array(bufferAt(side.slots[0], bytes)), other.data);
     }
-    return seconds / exchanges;
   });
 }

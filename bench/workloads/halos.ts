@@ -3,7 +3,7 @@ import { randomBytes, randomFloats, verifyArray } from "../../src/cli/measure/da
 import { medianSeconds } from "../../src/cli/measure/timing.js";
 import { bareStripes } from "../bare/small.js";
 import { diffused, plateKernel, plateStep, RATE, tube } from "../kernels.js";
-import { openStaged, timeSteps, verifyFloats } from "../support.js";
+import { Duel, loopOf, openStaged, timeSteps, verifyFloats } from "../support.js";
 import type { Bench, Case, Workload } from "../workload.js";
 
 const SHARDS = 3;
@@ -63,6 +63,7 @@ function haloSteps(bench: Bench, replayed: boolean): Case {
 function stripes(bench: Bench): Case {
   const bytes = 28 * KiB;
   const exchanges = bench.size(200, 4);
+  const duel = new Duel("bare", "pinned copies", exchanges);
   return {
     title: "two 28 KiB stripes through the host",
     async measure() {
@@ -70,11 +71,15 @@ function stripes(bench: Bench): Case {
       const data = [randomBytes(2 * bytes).subarray(0, bytes), randomBytes(2 * bytes).subarray(bytes)];
       const edges = await Promise.all(gpu.devices.map((device, i) => device.upload(data[i])));
       const halos = gpu.devices.map((device) => device.alloc(Uint8Array, bytes)).reverse();
-      const seconds = await timeSteps(gpu, exchanges, () => gpu.copyAll(halos, edges));
+      const swaps = loopOf(gpu, exchanges, () => gpu.copyAll(halos, edges));
+      const seconds = await duel.time(
+        swaps,
+        gpu.backend === "cuda" ? (time) => bareStripes(bytes, exchanges, time) : undefined,
+      );
       for (const [i, halo] of halos.entries()) await verifyArray(halo, data[i]);
       return seconds;
     },
-    references: [{ role: "bare", name: "pinned copies", measure: () => bareStripes(bytes, exchanges) }],
+    references: [duel],
     targets: [{ against: "bare", speedup: 1.5 }],
   };
 }

@@ -4,26 +4,31 @@ import { BRISK, medianSeconds } from "../../src/cli/measure/timing.js";
 import { linkLimit } from "../bare/link.js";
 import { bareLaunch } from "../bare/small.js";
 import { churn, churned, increment, twice } from "../kernels.js";
-import { openStaged, timeSteps, verifyFloats } from "../support.js";
+import { Duel, loopOf, openStaged, timeSteps, verifyFloats } from "../support.js";
 import type { Bench, Case, Workload } from "../workload.js";
 
 function launchChain(bench: Bench): Case {
   const length = 1024;
   const launches = bench.size(2000, 20);
+  const duel = new Duel("bare", "cuLaunchKernel", launches);
   return {
     title: "a small kernel, launched in a chain",
     async measure() {
       const gpu = await bench.open();
       const values = gpu.devices[0].alloc(Float32Array, length);
-      const seconds = await timeSteps(gpu, launches, (step) => {
+      const chain = loopOf(gpu, launches, (step) => {
         if (step === 0) values.fill(0);
         gpu.launch(increment, length, { values });
       });
+      const seconds = await duel.time(
+        chain,
+        gpu.backend === "cuda" ? (time) => bareLaunch(length, launches, time) : undefined,
+      );
       await verifyArray(values, new Float32Array(length).fill(launches));
       return seconds;
     },
     peer: { name: "launch_chain", args: { length, launches } },
-    references: [{ role: "bare", name: "cuLaunchKernel", measure: () => bareLaunch(length, launches) }],
+    references: [duel],
     targets: [{ against: "bare", extraSeconds: 0.75e-6 }],
   };
 }

@@ -23,17 +23,28 @@ export function median(values: readonly number[]): number {
 
 /** The median time of `run` after a warm-up. `prepare` comes before each run, and is not timed. */
 export async function medianSeconds(run: () => unknown, pace = STEADY, prepare?: () => unknown): Promise<number> {
-  async function collect(runs: number, ms: number): Promise<number[]> {
-    const times: number[] = [];
-    const deadline = performance.now() + ms;
-    while (times.length < runs || performance.now() < deadline) {
-      if (prepare) await prepare();
-      const start = performance.now();
-      await run();
-      times.push(performance.now() - start);
+  return (await mediansInTurn([run], pace, prepare))[0];
+}
+
+/** The same for rivals, which take turns so that a change in the machine's speed falls on all of them. */
+export async function mediansInTurn(
+  rivals: readonly (() => unknown)[],
+  pace = STEADY,
+  prepare?: () => unknown,
+): Promise<number[]> {
+  async function collect(runs: number, ms: number): Promise<number[][]> {
+    const times = rivals.map((): number[] => []);
+    const deadline = performance.now() + ms * rivals.length;
+    while (times[0].length < runs || performance.now() < deadline) {
+      for (let index = 0; index < rivals.length; index++) {
+        if (prepare) await prepare();
+        const start = performance.now();
+        await rivals[index]();
+        times[index].push(performance.now() - start);
+      }
     }
     return times;
   }
   await collect(pace.warmRuns, pace.warmMs);
-  return median(await collect(pace.runs, pace.sampleMs)) / 1000;
+  return (await collect(pace.runs, pace.sampleMs)).map((times) => median(times) / 1000);
 }
