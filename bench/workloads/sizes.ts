@@ -1,6 +1,6 @@
 import { formatBytes, GiB, KiB, MiB } from "../../src/base/text.js";
 import { timeCopies } from "../../src/cli/measure/copies.js";
-import { BRISK, STEADY } from "../../src/cli/measure/timing.js";
+import { BRISK, type Pace, STEADY } from "../../src/cli/measure/timing.js";
 import type { Bench, Case, Workload } from "../workload.js";
 
 const KINDS = ["javascript", "pinned", "device", "sharded"] as const;
@@ -10,14 +10,12 @@ const OFFSETS = [1, 3] as const;
 
 type Kind = (typeof KINDS)[number];
 
-function copyBetween(bench: Bench, source: Kind, target: Kind, size: number): Case {
+function copyBetween(bench: Bench, source: Kind, target: Kind, size: number, pace: Pace): Case {
   return {
     title: `${source} → ${target}, ${formatBytes(size)}`,
     async measure() {
       const gpu = await bench.open({ devices: SHARDS });
       const place = (kind: Kind) => (kind === "device" ? gpu.devices[0] : kind);
-      // The smallest size comes first, and is where the JIT compiles each pair's path.
-      const pace = size === 1 ? STEADY : BRISK;
       return timeCopies(gpu, [[place(source), place(target)]], size, { pace, offsets: OFFSETS });
     },
     peer: { name: "copy_between", args: { source, target, size, offsets: OFFSETS, shards: SHARDS } },
@@ -32,8 +30,11 @@ function sweep(name: string, full: readonly number[], reduced: number): Workload
     name,
     sweep: true,
     cases: (bench) =>
-      [...new Set(full.map((size) => bench.size(size, reduced)))].flatMap((size) =>
-        throughGpuferry.map(([source, target]) => copyBetween(bench, source, target, size)),
+      [...new Set(full.map((size) => bench.size(size, reduced)))].flatMap((size, index) =>
+        // The first size is where threads start and the JIT compiles each pair's path.
+        throughGpuferry.map(([source, target]) =>
+          copyBetween(bench, source, target, size, index === 0 && size < GiB ? STEADY : BRISK),
+        ),
       ),
   };
 }

@@ -11,7 +11,7 @@ import { copyAll } from "./copy.js";
 import { LogicalDevice } from "./device.js";
 import type { Engine } from "./engine.js";
 import { checkCall } from "./launch/call.js";
-import { launch } from "./launch/launch.js";
+import { launch, relaunch } from "./launch/launch.js";
 import { Plans } from "./launch/plan.js";
 import { manual } from "./manual.js";
 import { record } from "./recording.js";
@@ -82,7 +82,10 @@ export class Ferry implements Api.Runtime {
   ): void {
     const engine = this.#engine;
     engine.enter(kernel?.name ?? "launch");
-    launch(engine, checkCall(engine, kernel, extent, args, options), engine.recorder ? undefined : this.#plans);
+    const plans = options === undefined && !engine.recorder ? this.#plans : undefined;
+    const known = plans?.find(kernel, extent, args);
+    if (known) relaunch(engine, known, args);
+    else launch(engine, checkCall(engine, kernel, extent, args, options), plans);
   }
 
   reduce(array: Api.FerryArray, op: Api.ReduceOp, options?: Api.WaitOptions): Promise<number> {

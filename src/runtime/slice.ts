@@ -57,6 +57,10 @@ export class Slice<T extends DType = DType> {
     return this.byteLength === this.storage.byteLength;
   }
 
+  get isDisposed(): boolean {
+    return this.dropped || this.lease.disposed;
+  }
+
   overlaps(other: Slice): boolean {
     for (const span of this.spans) for (const theirs of other.spans) if (span.overlaps(theirs)) return true;
     return false;
@@ -69,11 +73,11 @@ export class Slice<T extends DType = DType> {
 
   /** The callback of `manual` runs late, but in program order it comes before any `dispose` that follows the call. */
   checkLive(): void {
-    if ((this.dropped || this.lease.disposed) && this.engine.callback !== "manual") this.checkUndisposed();
+    if (this.isDisposed && this.engine.callback !== "manual") this.checkUndisposed();
   }
 
   checkUndisposed(): void {
-    if (!this.dropped && !this.lease.disposed) return;
+    if (!this.isDisposed) return;
     throw new FerryError("DISPOSED", `The array (${this}) has been disposed. Dispose of it after its last use.`);
   }
 }

@@ -216,7 +216,7 @@ export class Scheduler implements PendingWork {
   private submit(operation: Operation, usual: Lane): void {
     const lane = operation.movable ? this.lanes.nearest(operation, usual) : usual;
     if (!this.lost && this.enqueue(operation, lane) === "short of memory") {
-      operation.after.push(this.addLive(this.shortage.relief(this.inFlight)));
+      operation.follow(this.addLive(this.shortage.relief(this.inFlight)));
       this.hold(operation);
       return;
     }

@@ -12,6 +12,9 @@ export function takeTurns(from: Place, to: Place): boolean {
   return from.gpu === to.gpu && from.contextIndex !== to.contextIndex;
 }
 
+/** The copies, or parts of them, that are in one slot. */
+type Load = Record<"targets" | "sources" | "inSlot", readonly Span[]>;
+
 /** Copies from one context to another, packed into one run of bytes that passes through pinned slots. */
 export class Cargo {
   readonly from: Place;
@@ -32,9 +35,24 @@ export class Cargo {
 
   /** The commands that take the packed bytes from `offset` on into the slot, and out of it. Slots come in order. */
   halves(slot: Span, offset: number): [out: SpanCommand, back: SpanCommand] {
-    const sources: Span[] = [];
-    const inSlot: Span[] = [];
-    const targets: Span[] = [];
+    const { targets, sources, inSlot } = slot.bytes === this.bytes ? this.whole(slot) : this.part(slot, offset);
+    const byKernel = this.targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(this.from, this.to));
+    if (byKernel) return [copyManyCommand(inSlot, sources), copyManyCommand(targets, inSlot)];
+    return [copyCommand(inSlot[0], sources[0]), copyCommand(targets[0], inSlot[0])];
+  }
+
+  private whole(slot: Span): Load {
+    const { targets, sources } = this;
+    const inSlot = new Array<Span>(targets.length);
+    for (let index = 0, start = 0; index < targets.length; index++) {
+      inSlot[index] = slot.slice(start, targets[index].bytes);
+      start += roundUp(targets[index].bytes, PACKING);
+    }
+    return { targets, sources, inSlot };
+  }
+
+  private part(slot: Span, offset: number): Load {
+    const [sources, inSlot, targets]: Span[][] = [[], [], []];
     const end = offset + slot.bytes;
     while (this.next < this.targets.length && this.nextStart < end) {
       const { bytes } = this.targets[this.next];
@@ -47,8 +65,6 @@ export class Cargo {
       this.nextStart += roundUp(bytes, PACKING);
       this.next++;
     }
-    const byKernel = this.targets.length > 1 || (this.bytes <= BRIEF_BYTES && !takeTurns(this.from, this.to));
-    if (byKernel) return [copyManyCommand(inSlot, sources), copyManyCommand(targets, inSlot)];
-    return [copyCommand(inSlot[0], sources[0]), copyCommand(targets[0], inSlot[0])];
+    return { targets, sources, inSlot };
   }
 }

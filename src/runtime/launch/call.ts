@@ -10,8 +10,11 @@ import type { Engine } from "../engine.js";
 import { Slice, sliceOf } from "../slice.js";
 import type { LaunchOptions } from "../types.js";
 
+export type Arguments = Readonly<Record<string, unknown>>;
+
 /** The arguments of one launch, checked. */
 export interface Call {
+  readonly kernel: Kernel;
   readonly program: Program;
   readonly extent: readonly number[];
   /** How many indices the extent has. */
@@ -37,7 +40,7 @@ export function checkCall(
   const size = sizeOf(extent, "The extent of a launch");
   const values = checkValues(engine, program, args);
   if (given === undefined) {
-    return { program, extent, size, values, device: undefined, block: undefined, sharedMemory: undefined };
+    return { kernel, program, extent, size, values, device: undefined, block: undefined, sharedMemory: undefined };
   }
   const options = checkOptions(given, "launch", ["device", "block", "sharedMemory"]);
   if (program.language !== "cuda" && (options.block ?? options.sharedMemory) !== undefined) {
@@ -46,7 +49,31 @@ export function checkCall(
   const device = options.device === undefined ? undefined : engine.placeOf(options.device);
   const block = options.block === undefined ? undefined : checkBlock(options.block);
   const sharedMemory = checkCount(options.sharedMemory ?? 0, "sharedMemory");
-  return { program, extent, size, values, device, block, sharedMemory };
+  return { kernel, program, extent, size, values, device, block, sharedMemory };
+}
+
+/** Whether `checkCall` would pass these, given no options, and find them the same as `call` but for the scalars. */
+export function repeats({ program, extent, values }: Call, lengths: unknown, args: unknown): boolean {
+  if (typeof args !== "object" || args === null) return false;
+  const { parameters } = program;
+  for (let index = 0; index < values.length; index++) {
+    const known = values[index];
+    const value = (args as Arguments)[parameters[index].name];
+    if (typeof known === "number" ? typeof value !== "number" : value !== known || known.isDisposed) return false;
+  }
+  return isExtent(lengths, extent) && countKeys(args) <= parameters.length && !program.failure;
+}
+
+function isExtent(lengths: unknown, extent: readonly number[]): boolean {
+  if (!Array.isArray(lengths)) return extent.length === 1 && lengths === extent[0];
+  for (let axis = 0; axis < extent.length; axis++) if (lengths[axis] !== extent[axis]) return false;
+  return lengths.length === extent.length;
+}
+
+function countKeys(args: object): number {
+  let count = 0;
+  for (const _ in args) count++;
+  return count;
 }
 
 function sizeOf(lengths: readonly unknown[], what: string): number {
@@ -70,7 +97,7 @@ function checkBlock(block: unknown): Dimensions {
 function checkValues(engine: Engine, program: Program, args: unknown): (Slice | number)[] {
   const { parameters } = program;
   if (typeof args !== "object" || args === null) throw mismatch(program, `got ${show(args)}`);
-  const named = args as Record<string, unknown>;
+  const named = args as Arguments;
   const values = new Array<Slice | number>(parameters.length);
   for (let index = 0; index < parameters.length; index++) {
     const parameter = parameters[index];
@@ -79,9 +106,7 @@ function checkValues(engine: Engine, program: Program, args: unknown): (Slice | 
     if (parameter.kind === "scalar") values[index] = parameter.check(value);
     else values[index] = checkApart(program, values, index, checkArray(engine, program, parameter, value));
   }
-  let count = 0;
-  for (const _ in named) count++;
-  if (count > parameters.length) {
+  if (countKeys(named) > parameters.length) {
     const extra = Object.keys(named).find((name) => !parameters.some((parameter) => parameter.name === name));
     throw mismatch(program, `${show(extra)} is none of them`);
   }

@@ -2,25 +2,20 @@ import type { Block } from "../../memory/block.js";
 import type { Engine } from "../engine.js";
 import { markFresh, refreshHalos } from "../halo.js";
 import type { Slice } from "../slice.js";
-import type { Call } from "./call.js";
+import type { Arguments, Call } from "./call.js";
 import { planOnDevice } from "./on-device.js";
 import { planOnShards } from "./on-shards.js";
 import type { Plan, Plans } from "./plan.js";
 import { submitShare } from "./submit.js";
 
-/** Given `plans`, it reuses the plan of a like call, or keeps its own there. */
-export function launch(engine: Engine, call: Call, plans?: Plans): void {
-  const known = plans?.find(call);
-  if (!known) {
-    launchAnew(engine, call, plans);
-    return;
-  }
-  if (known.halos) refreshHalos(engine.transfers, known.halos.layoutsRead);
-  for (const share of known.shares) share.takeScalars(call);
-  run(engine, known);
+export function relaunch(engine: Engine, plan: Plan, args: Arguments): void {
+  for (const share of plan.shares) share.takeScalars(args);
+  if (plan.halos) refreshHalos(engine.transfers, plan.halos.layoutsRead);
+  run(engine, plan);
 }
 
-function launchAnew(engine: Engine, call: Call, plans: Plans | undefined): void {
+/** Given `plans`, it keeps its own there if that can be used again. */
+export function launch(engine: Engine, call: Call, plans?: Plans): void {
   const lead = firstShardedOutput(call);
   const copies: Block[] = [];
   try {

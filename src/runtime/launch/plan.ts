@@ -1,7 +1,6 @@
-import type { Program } from "../../kernel/program.js";
 import { forgetSoon } from "../collector.js";
 import type { Layout, Stripe } from "../storage.js";
-import type { Call } from "./call.js";
+import { type Call, repeats } from "./call.js";
 import type { Share } from "./share.js";
 
 /** How a launch is run. */
@@ -24,47 +23,31 @@ const PLANS_PER_KERNEL = 8;
 
 /** The plans of recent launches, for loops that repeat them with at most their scalars changed. */
 export class Plans {
-  private readonly byProgram = new Map<Program, Plan[]>();
+  private readonly byKernel = new Map<unknown, Plan[]>();
 
-  find(call: Call): Plan | undefined {
-    const plans = this.byProgram.get(call.program);
-    if (plans) for (const plan of plans) if (isAlike(plan.call, call)) return findsHalosFresh(plan) ? plan : undefined;
+  /** Takes what `launch` was given, unchecked. */
+  find(kernel: unknown, lengths: unknown, args: unknown): Plan | undefined {
+    const plans = this.byKernel.get(kernel);
+    if (!plans) return undefined;
+    for (const plan of plans) if (repeats(plan.call, lengths, args)) return findsHalosFresh(plan) ? plan : undefined;
     return undefined;
   }
 
   /** Before the plan is run. */
   keep(plan: Plan): void {
     if (!findsHalosFresh(plan)) return;
-    if (this.byProgram.size === 0) forgetSoon(this);
-    const plans = this.byProgram.get(plan.call.program);
-    if (!plans) this.byProgram.set(plan.call.program, [plan]);
+    if (this.byKernel.size === 0) forgetSoon(this);
+    const plans = this.byKernel.get(plan.call.kernel);
+    if (!plans) this.byKernel.set(plan.call.kernel, [plan]);
     else if (plans.push(plan) > PLANS_PER_KERNEL) plans.shift();
   }
 
   forget(): void {
-    this.byProgram.clear();
+    this.byKernel.clear();
   }
 }
 
 function findsHalosFresh({ halos }: Plan): boolean {
   if (halos) for (const stripe of halos.stripesWritten) if (stripe.stale) return false;
   return true;
-}
-
-function isAlike(known: Call, call: Call): boolean {
-  const { values, extent } = call;
-  for (let index = 0; index < values.length; index++) {
-    if (typeof values[index] !== "number" && values[index] !== known.values[index]) return false;
-  }
-  return (
-    isSameList(extent, known.extent) &&
-    call.device === known.device &&
-    call.sharedMemory === known.sharedMemory &&
-    (call.block === known.block || isSameList(call.block ?? [], known.block ?? []))
-  );
-}
-
-function isSameList(left: readonly number[], right: readonly number[]): boolean {
-  for (let index = 0; index < left.length; index++) if (left[index] !== right[index]) return false;
-  return left.length === right.length;
 }

@@ -10,7 +10,7 @@ import type { SpanCommand } from "../../schedule/operation.js";
 import type { MissExplainer, MissRecord } from "../miss-records.js";
 import type { Reach, Slice } from "../slice.js";
 import type { Layout } from "../storage.js";
-import type { Call } from "./call.js";
+import type { Arguments, Call } from "./call.js";
 
 /** Some rows of a launch on one device, built up argument by argument. */
 export class Share implements LaunchPlan, MissExplainer {
@@ -61,11 +61,14 @@ export class Share implements LaunchPlan, MissExplainer {
     this.writes = append(this.writes, span);
   }
 
-  /** Of a call that differs from its own in nothing else. */
-  takeScalars({ values }: Call): void {
-    for (let index = 0; index < values.length; index++) {
-      const value = values[index];
-      if (typeof value !== "number" || Object.is(value, this.args[index])) continue;
+  /** Of a call that repeats its own. */
+  takeScalars(args: Arguments): void {
+    const { parameters } = this.call.program;
+    for (let index = 0; index < parameters.length; index++) {
+      const parameter = parameters[index];
+      if (parameter.kind !== "scalar") continue;
+      const value = parameter.check(args[parameter.name]);
+      if (Object.is(value, this.args[index])) continue;
       this.args[index] = value;
       this.bound = undefined;
     }

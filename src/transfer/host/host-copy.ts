@@ -87,7 +87,7 @@ function strideFor(to: Span, from: Span): number {
   if (from.block.writeCombined) return WRITE_COMBINED_STRIDE;
   // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
   if (isUntouched(to) || to.block.kind === "file") return 2 * MiB;
-  return clamp(floorToPowerOfTwo(to.bytes / 8), 64 * KiB, 256 * KiB);
+  return clamp(floorToPowerOfTwo(to.bytes / 8), 32 * KiB, 256 * KiB);
 }
 
 function isUntouched({ block }: Span): boolean {

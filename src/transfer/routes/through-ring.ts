@@ -1,5 +1,5 @@
 import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
-import { MiB } from "../../base/text.js";
+import { KiB, MiB } from "../../base/text.js";
 import { NO_SPANS, type Span } from "../../memory/block.js";
 import type { Place } from "../../memory/place.js";
 import type { Lane } from "../../schedule/lane.js";
@@ -9,6 +9,9 @@ import { BRIEF_BYTES, copyCommand } from "../commands.js";
 import { HostCopy } from "../host/host-copy.js";
 import { type Carrier, isOutside, type Route } from "../route.js";
 
+/** A transfer below this would have too few chunks of the usual size for any to overlap. */
+const SHORT_BYTES = 3 * MiB;
+
 /**
  * Chunks start small so that the link is soon busy, and end small so that little is left when the threads are done.
  * The ring is deep because devices read slowly what is still in the caches of the cores that wrote it.
@@ -16,7 +19,10 @@ import { type Carrier, isOutside, type Route } from "../route.js";
 const BULK: ChannelShape = {
   hostDriven: true,
   ringBytes: 48 * MiB,
-  chunkBytes: (sent, backlog) => clamp(floorToPowerOfTwo(Math.min(sent / 2, backlog / 3)), MiB, 4 * MiB),
+  chunkBytes(sent, backlog) {
+    const smallest = sent + backlog < SHORT_BYTES ? 256 * KiB : MiB;
+    return clamp(floorToPowerOfTwo(Math.min(sent / 2, backlog / 3)), smallest, 4 * MiB);
+  },
 };
 
 /** Transfers that wait for the device are stages of a pipeline, whose rings all compete for the CPU's cache. */
