@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { runProgram } from "./support/program.js";
-import { seededBytes } from "./support/random.js";
+import { randomSource, seededBytes } from "./support/random.js";
 import { openFor, targets } from "./support/targets.js";
 
 const MiB = 2 ** 20;
@@ -28,6 +28,46 @@ for (const { name, options, skip } of targets) {
       );
       assert.ok(mostPending < 8200, `${mostPending} operations were pending`);
       assert.ok(gpu.stats().stagingBytes <= MiB);
+    });
+
+    test("brief transfers are exact when more are in flight than their scratch memory holds", async (t) => {
+      const gpu = await openFor(t, { ...options, stagingBytes: 32 * MiB });
+      const [count, size] = [150, 50_001];
+      const data = seededBytes(count * size);
+      const result = Buffer.alloc(data.length);
+      const [a, b] = gpu.devices.map((device) => device.alloc(Uint8Array, data.length));
+      for (let round = 0; round < 3; round++) {
+        result.fill(round);
+        for (let begin = 0; begin < data.length; begin += size) {
+          const [onA, onB] = [a, b].map((array) => array.subarray(begin, begin + size));
+          onA.write(data.subarray(begin, begin + size));
+          onB.set(onA);
+          onB.read(result.subarray(begin, begin + size));
+        }
+        await gpu.idle();
+        assert.ok(result.equals(data));
+        data.reverse();
+      }
+      assert.ok(gpu.stats().stagingBytes <= 32 * MiB);
+    });
+
+    test("thousands of views of one array keep their order, whichever comes first", async (t) => {
+      const gpu = await openFor(t, options);
+      const random = randomSource(7);
+      const model = new Uint32Array(6000);
+      const array = gpu.devices[0].alloc(Uint32Array, model.length);
+      for (let step = 1; step <= 4000; step++) {
+        const length = step % 1000 === 0 ? 2500 : 1 + random.below(3);
+        const [to, from] = [random.below(model.length - length), random.below(model.length - length)];
+        if (step % 2 === 1) {
+          array.subarray(to, to + length).fill(step);
+          model.fill(step, to, to + length);
+        } else {
+          array.subarray(to, to + length).set(array.subarray(from, from + length));
+          model.copyWithin(to, from, from + length);
+        }
+      }
+      assert.deepEqual(await array.read(), model);
     });
 
     test("views that do not overlap need no wait, nor does a chain of small work", async (t) => {

@@ -1,4 +1,5 @@
 import type { Damage } from "./damage.js";
+import { Sorted } from "./sorted.js";
 
 /** Something that reads and writes memory. */
 export interface Accessor {
@@ -13,10 +14,12 @@ export interface Accessor {
   readonly sequence: number;
 }
 
-/** The bytes from `begin` up to the next segment. One whose range changes is ended, and a new one takes its place. */
+/** Bytes that all have the same history. */
 export interface Segment {
   readonly begin: number;
-  ended: boolean;
+  /** Where the next begins. It is -1 once the segment has been joined to the one before. */
+  end: number;
+  next: Segment | undefined;
   /** The last batch to claim it, negated if that was for writing. */
   batch: number;
   writer: Accessor | undefined;
@@ -32,7 +35,7 @@ export interface Watch {
   stale: boolean;
 }
 
-/** A range, and room for a history to note which segment is just that range: most are used again and again. */
+/** A range, and room for a history to note which segment it begins with: most are used again and again. */
 export interface Range {
   readonly offset: number;
   readonly end: number;
@@ -45,132 +48,136 @@ const FEW = 8;
 
 /** Who last wrote, and who has since read, each byte range of a block. */
 export class History {
-  private segments: Segment[] = [
-    { begin: 0, ended: false, batch: 0, writer: undefined, reader: undefined, readers: undefined },
-  ];
+  private segments = new Sorted<Segment>({
+    begin: 0,
+    end: Number.MAX_SAFE_INTEGER,
+    next: undefined,
+    batch: 0,
+    writer: undefined,
+    reader: undefined,
+    readers: undefined,
+  });
   /** Counts down the segments visited, so that tidying costs a constant share of the work. */
   private visitsUntilTidy = FEW;
   damage: Damage | undefined = undefined;
   watches: Watch[] | undefined = undefined;
 
   read(range: Range, reader: Accessor): void {
-    if (range.segment?.ended === false) {
-      readSegment(range.segment, reader);
-      return;
+    const { offset, end } = range;
+    if (offset === end) return;
+    for (let segment = this.cutOut(range); ; segment = this.after(segment)) {
+      readSegment(segment, reader);
+      if (segment.end === end) break;
     }
-    const first = this.cutAt(range.offset);
-    const stop = this.cutAt(range.end);
-    for (let index = first; index < stop; index++) readSegment(this.segments[index], reader);
-    range.segment = stop === first + 1 ? this.segments[first] : undefined;
-    this.count(stop - first);
+    this.tidyIfDue();
   }
 
   write(range: Range, writer: Accessor): void {
-    if (range.segment?.ended === false) {
-      writeSegment(range.segment, writer);
-      return;
+    if (range.offset === range.end) return;
+    const first = this.cutOut(range);
+    writeSegment(first, writer);
+    while (first.end < range.end) {
+      const next = this.after(first);
+      writeSegment(next, writer);
+      this.segments.delete(next);
+      join(first, next);
     }
-    const first = this.cutAt(range.offset);
-    const stop = this.cutAt(range.end);
-    for (let index = first; index < stop; index++) writeSegment(this.segments[index], writer);
-    if (stop > first + 1) {
-      for (const joined of this.segments.splice(first + 1, stop - first - 1)) joined.ended = true;
-      this.segments[first] = renew(this.segments[first]);
-    }
-    range.segment = this.segments[first];
-    this.count(1);
+    this.tidyIfDue();
   }
 
-  /** Notes that a batch of copies uses the range. Returns false if it already does, and either use is a write. */
+  /** Notes that a batch of copies uses a range, not empty. Returns false if it already does, and either use writes. */
   claim(range: Range, batch: number, writing: boolean): boolean {
-    if (range.segment?.ended === false) return claimSegment(range.segment, batch, writing);
-    const first = this.cutAt(range.offset);
-    const stop = this.cutAt(range.end);
-    range.segment = stop === first + 1 ? this.segments[first] : undefined;
-    this.visitsUntilTidy -= stop - first;
-    for (let index = first; index < stop; index++)
-      if (!claimSegment(this.segments[index], batch, writing)) return false;
-    return true;
+    for (let segment = this.cutOut(range); claimSegment(segment, batch, writing); segment = this.after(segment)) {
+      if (segment.end === range.end) return true;
+    }
+    return false;
   }
 
   /** Whether all that write the range, or all that use it, have finished. It leaves no trace. */
   isOver(range: Range, accesses: Accesses): boolean {
-    if (range.segment?.ended === false) return isSegmentOver(range.segment, accesses);
-    const { segments } = this;
-    for (
-      let index = this.indexAt(range.offset);
-      index < segments.length && segments[index].begin < range.end;
-      index++
-    ) {
-      if (!isSegmentOver(segments[index], accesses)) return false;
-    }
-    return true;
+    let segment = isExact(range) ? range.segment : this.segments.at(range.offset);
+    for (; isSegmentOver(segment, accesses); segment = segment.next as Segment)
+      if (segment.end >= range.end) return true;
+    return false;
   }
 
   /** Whether any work on the block has neither finished nor been given to a queue. */
   hasHeldWork(): boolean {
-    const isHeld = (accessor?: Accessor): boolean => accessor?.retired === false && accessor.queue === undefined;
-    return this.segments.some(
-      ({ writer, reader, readers }) => isHeld(writer) || isHeld(reader) || readers?.some(isHeld),
-    );
-  }
-
-  /** Of the segment that holds the byte at `offset`. */
-  private indexAt(offset: number): number {
-    const { segments } = this;
-    let low = 0;
-    let high = segments.length - 1;
-    while (low < high) {
-      const middle = (low + high + 1) >> 1;
-      if (segments[middle].begin <= offset) low = middle;
-      else high = middle - 1;
+    for (let segment: Segment | undefined = this.segments.first; segment; segment = segment.next) {
+      if (isHeld(segment.writer) || isHeld(segment.reader) || segment.readers?.some(isHeld)) return true;
     }
-    return low;
+    return false;
   }
 
-  /** Returns the index of the segment that begins at `offset`, making one if need be. */
-  private cutAt(offset: number): number {
-    const { segments } = this;
-    const low = this.indexAt(offset);
-    const { begin, batch, writer, reader, readers } = segments[low];
-    if (begin === offset) return low;
-    const rest = { begin: offset, ended: false, batch, writer, reader, readers: readers?.slice() };
-    segments[low] = renew(segments[low]);
-    if (low + 1 === segments.length) segments.push(rest);
-    else segments.splice(low + 1, 0, rest);
-    return low + 1;
+  /** Makes segments begin and end where the range does, and returns its first. */
+  private cutOut(range: Range): Segment {
+    if (isExact(range)) return range.segment;
+    const first = this.cut(this.segments.at(range.offset), range.offset);
+    this.cut(range.end < first.end ? first : this.segments.at(range.end), range.end);
+    this.visitsUntilTidy--;
+    range.segment = first;
+    return first;
   }
 
-  private count(visits: number): void {
-    if (this.segments.length <= FEW) return;
-    this.visitsUntilTidy -= visits;
-    if (this.visitsUntilTidy < 0) this.tidy();
+  /** Returns the part that begins at `offset`. */
+  private cut(segment: Segment, offset: number): Segment {
+    const { begin, end, next, batch, writer, reader, readers } = segment;
+    if (begin === offset) return segment;
+    const rest = { begin: offset, end, next, batch, writer, reader, readers: readers?.slice() };
+    segment.end = offset;
+    segment.next = rest;
+    this.segments.add(rest);
+    return rest;
+  }
+
+  private after(segment: Segment): Segment {
+    this.visitsUntilTidy--;
+    return segment.next as Segment;
+  }
+
+  private tidyIfDue(): void {
+    if (this.visitsUntilTidy >= 0) return;
+    if (this.segments.size > FEW) this.tidy();
+    else this.visitsUntilTidy = FEW;
   }
 
   /** Forgets finished work, and joins neighbours that then say the same. */
   private tidy(): void {
-    const kept: Segment[] = [];
-    for (const segment of this.segments) {
-      if (segment.writer?.retired) segment.writer = undefined;
-      if (segment.reader?.retired) segment.reader = undefined;
-      if (segment.readers) segment.readers = readersThatMatter(segment.readers);
-      const last = kept.length - 1;
-      if (last >= 0 && saySame(kept[last], segment)) {
-        kept[last] = renew(kept[last]);
-        segment.ended = true;
+    let last = forgetFinished(this.segments.first);
+    this.segments = new Sorted(last);
+    for (let segment = last.next; segment; segment = last.next) {
+      if (saySame(last, forgetFinished(segment))) {
+        join(last, segment);
       } else {
-        kept.push(segment);
+        this.segments.add(segment);
+        last = segment;
       }
     }
-    this.segments = kept;
-    this.visitsUntilTidy = 2 * kept.length + 4 * FEW;
+    this.visitsUntilTidy = 2 * this.segments.size + 4 * FEW;
   }
 }
 
-function renew(segment: Segment): Segment {
-  segment.ended = true;
-  const { begin, batch, writer, reader, readers } = segment;
-  return { begin, ended: false, batch, writer, reader, readers };
+function isExact(range: Range): range is Range & { segment: Segment } {
+  return range.segment !== undefined && range.segment.end === range.end;
+}
+
+function join(segment: Segment, next: Segment): void {
+  segment.end = next.end;
+  segment.next = next.next;
+  next.end = -1;
+  // A range may still remember it.
+  next.next = undefined;
+}
+
+function forgetFinished(segment: Segment): Segment {
+  if (segment.writer?.retired) segment.writer = undefined;
+  if (segment.reader?.retired) segment.reader = undefined;
+  if (segment.readers) segment.readers = readersThatMatter(segment.readers);
+  return segment;
+}
+
+function isHeld(accessor: Accessor | undefined): boolean {
+  return accessor?.retired === false && accessor.queue === undefined;
 }
 
 function isSegmentOver({ writer, reader, readers }: Segment, accesses: Accesses): boolean {

@@ -32,7 +32,7 @@ export function copyStep(engine: Engine, task: Operation, to: Span, from: Span, 
   const [target, source] = [to.block.place, from.block.place];
   const place = target ?? source;
   if (place && (!target || !source || target.context === source.context)) {
-    transfers.count(target, source, to.bytes);
+    transfers.count({ place: target }, { place: source }, to.bytes);
     return runStep(
       scheduler,
       task,

@@ -65,6 +65,6 @@ function hasUuid(gpu: Gpu, text: string): boolean {
     uuid
       .trim()
       .toLowerCase()
-      .replace(/^(gpu|cpu)-/, "");
+      .replace(/^(gpu|mig|cpu)-/, "");
   return digits(text).length >= 4 && digits(gpu.uuid).startsWith(digits(text));
 }

@@ -32,7 +32,7 @@ export function abortError(signal: AbortSignal): FerryError {
 }
 
 /** A promise for a caller who waits on the scheduler. */
-export class Waiter<T> {
+class Waiter<T> {
   readonly promise: Outcome<T>;
   private fulfil!: (value: T) => void;
   private refuse!: (failure: FerryError) => void;

@@ -13,8 +13,10 @@ const LARGEST_IN_TABLE = 4 * MiB;
 const COPIES_PER_TURN = 32;
 
 interface Group {
-  targets: Span[];
-  sources: Span[];
+  /** The index of the context that sends. */
+  readonly sender: number;
+  readonly targets: Span[];
+  readonly sources: Span[];
   /** Set when the group is staged to that device. */
   readonly stagedTo: Place | undefined;
   bytes: number;
@@ -48,54 +50,50 @@ function sendIndependent(
   begin: number,
   end: number,
 ): void {
-  const groups = new Map<number, Group>();
+  const groups: Group[] = [];
   // Neighbours in the list mostly go the same way, and are taken a stretch at a time.
   for (let first = begin, next = begin; first < end; first = next) {
-    const to = targets[first].place;
-    const from = sources[first].place;
-    const foreign = targets[first].foreign || sources[first].foreign;
+    const to = targets[first];
+    const from = sources[first];
     let bytes = 0;
-    while (next < end && targets[next].place === to && sources[next].place === from) {
-      if ((targets[next].foreign || sources[next].foreign) !== foreign) break;
+    while (next < end && isAlike(targets[next], to) && isAlike(sources[next], from)) {
       if (!suitsTable(targets[next], sources[next])) break;
       bytes += targets[next++].bytes;
     }
     if (next === first) {
-      bytes = targets[first].bytes;
-      carrier.send(targets[first], sources[next++]);
-    } else {
-      const group = groupFor(carrier, groups, foreign, from, to);
-      group.targets = extend(group.targets, targets, first, next);
-      group.sources = extend(group.sources, sources, first, next);
-      group.bytes += bytes;
+      carrier.copy(to, from);
+      next++;
+      continue;
     }
-    carrier.count(to, from, bytes, foreign);
+    carrier.count(to, from, bytes);
+    const stagedTo = carrier.links.forCopy(to, from)?.kind === "staged" ? to.place : undefined;
+    const sender = ((from.place ?? to.place) as Place).contextIndex;
+    const group = groups.find(
+      (known) => known.sender === sender && known.stagedTo?.contextIndex === stagedTo?.contextIndex,
+    );
+    if (group) {
+      for (let index = first; index < next; index++) group.targets.push(targets[index]);
+      for (let index = first; index < next; index++) group.sources.push(sources[index]);
+      group.bytes += bytes;
+    } else {
+      groups.push({
+        sender,
+        stagedTo,
+        targets: targets.slice(first, next),
+        sources: sources.slice(first, next),
+        bytes,
+      });
+    }
   }
-  for (const group of groups.values()) sendGroup(carrier, group);
+  for (const group of groups) sendGroup(carrier, group);
+}
+
+function isAlike(left: Span, right: Span): boolean {
+  return left.place === right.place && left.foreign === right.foreign;
 }
 
 function suitsTable(target: Span, source: Span): boolean {
   return target.bytes <= LARGEST_IN_TABLE && (target.place ?? source.place) !== undefined && !target.overlaps(source);
-}
-
-function extend(list: Span[], spans: readonly Span[], begin: number, end: number): Span[] {
-  if (list.length === 0) return spans.slice(begin, end);
-  for (let index = begin; index < end; index++) list.push(spans[index]);
-  return list;
-}
-
-function groupFor(
-  { links, places }: Carrier,
-  groups: Map<number, Group>,
-  foreign: boolean,
-  from?: Place,
-  to?: Place,
-): Group {
-  const stagedTo = from && to && links.between(from, to, foreign).kind === "staged" ? to : undefined;
-  const key = ((from ?? to) as Place).contextIndex + places.all.length * (stagedTo ? stagedTo.contextIndex + 1 : 0);
-  const group = groups.get(key) ?? { targets: [], sources: [], stagedTo, bytes: 0 };
-  groups.set(key, group);
-  return group;
 }
 
 function sendGroup(carrier: Carrier, { targets, sources, stagedTo, bytes }: Group): void {

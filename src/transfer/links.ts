@@ -9,6 +9,12 @@ export interface Link {
   readonly reason: string;
 }
 
+/** Where one end of a copy is. */
+export interface End {
+  readonly place: Place | undefined;
+  readonly foreign?: boolean;
+}
+
 const FOREIGN: Link = { kind: "staged", reason: "only the device that opened another runtime's memory can reach it" };
 
 /** Finds each direction's link at first use. Unless it is staged, the sender can write the receiver's memory. */
@@ -24,9 +30,15 @@ export class Links {
     this.known = places.all.map(() => []);
   }
 
-  /** Where an end is `foreign`, its place is not the GPU that holds it, so the link between the two proves nothing. */
-  between(from: Place, to: Place, foreign: boolean = false): Link {
-    if (foreign && from.contextIndex !== to.contextIndex) return FOREIGN;
+  /** There is none where an end is on the host. */
+  forCopy(to: End, from: End): Link | undefined {
+    if (!to.place || !from.place) return undefined;
+    // The place of a foreign end is not the GPU that holds it, so the link between the two proves nothing.
+    if ((to.foreign || from.foreign) && from.place.contextIndex !== to.place.contextIndex) return FOREIGN;
+    return this.between(from.place, to.place);
+  }
+
+  between(from: Place, to: Place): Link {
     this.known[from.index][to.index] ??= Object.freeze(this.find(from, to));
     return this.known[from.index][to.index];
   }

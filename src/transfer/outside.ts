@@ -76,7 +76,7 @@ export class Outside {
     if (scheduler.pending > 0 || scheduler.spread.active || scheduler.driver.inspector) return false;
     if (direction === "in") libc().memmove(span.host, addressOf(view), span.bytes);
     else libc().memmove(addressOf(view), span.host, span.bytes);
-    this.transfers.count(undefined, undefined, span.bytes);
+    this.transfers.count(span, span, span.bytes);
     return true;
   }
 

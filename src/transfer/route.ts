@@ -1,11 +1,11 @@
 import type { Allocator } from "../memory/allocator.js";
 import type { Block, Span } from "../memory/block.js";
-import type { Place, Places } from "../memory/place.js";
+import type { Places } from "../memory/place.js";
 import type { Operation } from "../schedule/operation.js";
 import type { Scheduler } from "../schedule/scheduler.js";
 import type { Channel, ChannelShape } from "./channel.js";
 import type { Crew } from "./host/crew.js";
-import type { Links } from "./links.js";
+import type { End, Links } from "./links.js";
 import type { Pockets } from "./pockets.js";
 
 /** Bytes queued so far, by the way they go. "host" is between pinned memory, JavaScript arrays and files. */
@@ -24,7 +24,9 @@ export interface Carrier {
   /** Gives up memory once the work queued on it is done, or leaves it to the recording that the work is part of. */
   releaseScratch(block: Block): void;
   /** Adds to the statistics. An end with no place is on the host. */
-  count(to: Place | undefined, from: Place | undefined, bytes: number, foreign?: boolean): void;
+  count(to: End, from: End, bytes: number): void;
+  /** Counts a copy and sends it. */
+  copy(to: Span, from: Span): Operation;
   /** Queues a copy by the first route that connects its ends. */
   send(to: Span, from: Span): Operation;
 }

@@ -1,13 +1,13 @@
 import type { Allocator } from "../memory/allocator.js";
 import { type Block, NO_SPANS, type Span } from "../memory/block.js";
-import type { Place, Places } from "../memory/place.js";
+import type { Places } from "../memory/place.js";
 import type { Operation } from "../schedule/operation.js";
 import type { Scheduler } from "../schedule/scheduler.js";
 import { sendAll } from "./batch.js";
 import { Channel, type ChannelShape } from "./channel.js";
 import { sizedOperation } from "./commands.js";
 import { Crew } from "./host/crew.js";
-import { Links } from "./links.js";
+import { type End, Links } from "./links.js";
 import { Pockets } from "./pockets.js";
 import type { BytesByRoute, Carrier } from "./route.js";
 import { direct } from "./routes/direct.js";
@@ -52,7 +52,7 @@ export class Transfers implements Carrier {
 
   /** The spans are equally long and not empty. They may overlap. */
   copy(to: Span, from: Span): Operation {
-    this.count(to.place, from.place, to.bytes, to.foreign || from.foreign);
+    this.count(to, from, to.bytes);
     return this.send(to, from);
   }
 
@@ -68,13 +68,13 @@ export class Transfers implements Carrier {
     this.scheduler.add(sizedOperation(command, "replaces", lane, span.bytes));
   }
 
-  count(to: Place | undefined, from: Place | undefined, bytes: number, foreign: boolean = false): void {
+  count(to: End, from: End, bytes: number): void {
     const counts = this.bytesByRoute;
-    const link = to && from && this.links.between(from, to, foreign).kind;
+    const link = this.links.forCopy(to, from)?.kind;
     if (link === "local") counts.local += bytes;
     else if (link) counts[link] += bytes;
-    else if (to) counts.upload += bytes;
-    else if (from) counts.download += bytes;
+    else if (to.place) counts.upload += bytes;
+    else if (from.place) counts.download += bytes;
     else counts.host += bytes;
   }
 

@@ -58,7 +58,7 @@ class Program {
 
   async run() {
     for (let count = 0; count < 4; count++) this.allocate();
-    const queued = ["set", "set", "set", "shift", "fill", "copyAll", "mix", "blur", "blur"];
+    const queued = ["set", "set", "set", "shift", "fill", "copyAll", "mix", "remix", "blur", "blur"];
     const others = [
       "write",
       "write",
@@ -113,12 +113,15 @@ class Program {
     const [entry] = this.arrays.splice(this.random.below(this.arrays.length), 1);
     this.log.push(`dispose ${entry.name}`);
     entry.real.dispose();
+    this.lastMix = undefined;
     if (this.random.below(4) === 0) for (const each of this.pairs.pop()) each.real.dispose();
     this.allocate();
   }
 
+  /** Always the same objects, so that launches repeat. */
   whole(entry, Type = Uint8Array) {
-    return { ...entry, real: entry.real.view(Type), model: new Type(entry.model.buffer) };
+    entry[Type.name] ??= { ...entry, real: entry.real.view(Type), model: new Type(entry.model.buffer) };
+    return entry[Type.name];
   }
 
   anyEntry() {
@@ -177,7 +180,12 @@ class Program {
     const source = this.anyEntry();
     if (target.kind === "sharded" || target === source) return () => {};
     const [to, from] = this.views([target, source], Uint32Array);
+    this.lastMix = [to, from];
     return this.launch("mix", to, from, { salt: this.random.below(2 ** 32) });
+  }
+
+  remix() {
+    return this.lastMix ? this.launch("mix", ...this.lastMix, { salt: this.random.below(2) }) : () => {};
   }
 
   blur() {

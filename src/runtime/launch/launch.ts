@@ -31,7 +31,7 @@ export function launch(engine: Engine, call: Call, plans?: Plans): void {
 function run(engine: Engine, { shares, halos }: Plan): void {
   for (const share of shares) submitShare(engine, share);
   if (!halos) return;
-  for (const { target, source } of halos.mirrored) engine.transfers.count(target.place, source.place, target.bytes);
+  for (const { target, source } of halos.mirrored) engine.transfers.count(target, source, target.bytes);
   markFresh(halos.mirrored);
 }
 

@@ -8,9 +8,7 @@ import type { Carrier, Route } from "../route.js";
 /** One device reaches both ends: a single driver copy. */
 export const direct: Route = (carrier, to, from) => {
   const { scheduler, links } = carrier;
-  if (to.place && from.place && links.between(from.place, to.place, to.foreign || from.foreign).kind === "staged") {
-    return undefined;
-  }
+  if (links.forCopy(to, from)?.kind === "staged") return undefined;
   const lane = laneFor(carrier, to, from);
   return scheduler.draft
     ? recordCopy(carrier, lane, to, from)
