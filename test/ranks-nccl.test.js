@@ -59,6 +59,7 @@ for (const [name, on, skip] of [
       test(`a rank is killed in ${call}`, (t) => assertSurvives(t, "goesInCall", { ...on(t, outlives), call }));
     }
     test("a rank exits after agreeing to a collective", (t) => assertSurvives(t, "goesAfterAgreeing", on(t)));
+    test("a root exits as soon as its broadcast is done", (t) => assertSurvives(t, "goesAfterItsPart", on(t)));
   });
 }
 

@@ -42,11 +42,16 @@ export class Meeting implements Wait {
   }
 
   arrive(value?: unknown): void {
-    if (this.isOver) return;
-    const { post, rank } = this.meetings.seat;
-    const note = { number: this.number, what: this.doing, value };
-    post.sendToOthers("note", note);
-    this.hear(note, rank);
+    this.announce({ number: this.number, what: this.doing, value });
+  }
+
+  /** Arrives in such a way that the meeting passes here first, and on the other ranks only after `beckon`. */
+  lead(): void {
+    this.announce({ number: this.number, what: this.doing, leads: true });
+  }
+
+  beckon(): void {
+    this.meetings.seat.post.sendToOthers("note", { number: this.number, what: this.doing });
   }
 
   /** Arrives, and gives every rank's value. */
@@ -58,10 +63,10 @@ export class Meeting implements Wait {
     });
   }
 
-  hear({ what, value, failure }: Note, from: number): void {
+  hear({ what, value, failure, leads }: Note, from: number): void {
     if (failure) this.end(errorFrom(from, failure));
     else if (what !== this.doing) this.fail(this.mismatch(what, from));
-    else {
+    else if (!leads || from === this.meetings.seat.rank) {
       this.values[from] = value;
       if (this.present.add(from).size === this.meetings.seat.size) this.end(undefined);
     }
@@ -80,6 +85,13 @@ export class Meeting implements Wait {
       failure: failureOf(failure),
     });
     this.end(failure);
+  }
+
+  private announce(note: Note): void {
+    if (this.isOver) return;
+    const { post, rank } = this.meetings.seat;
+    post.sendToOthers("note", note);
+    this.hear(note, rank);
   }
 
   private end(failure: FerryError | undefined): void {

@@ -1,6 +1,6 @@
 import type { DType } from "../base/dtype.js";
 import { asFerryError, FerryError } from "../base/errors.js";
-import { type Block, NO_SPANS } from "../memory/block.js";
+import { type Block, NO_SPANS, type Span } from "../memory/block.js";
 import { Segment, type SegmentAddress } from "../memory/segment.js";
 import { arrayInBlock, type Outline, outlineOf, zeroed } from "../runtime/allocate.js";
 import { signalOf } from "../runtime/arguments.js";
@@ -35,6 +35,7 @@ export class Window implements RankWindow<ArrayView> {
   readonly #request: WindowRequest;
   /** By rank. */
   readonly #arrays: ArrayView[] = [];
+  readonly #spans: Span[] = [];
   readonly #reported = new WeakSet<FerryError>();
   #number = 0;
   #segment: Segment | undefined = undefined;
@@ -134,6 +135,7 @@ export class Window implements RankWindow<ArrayView> {
     const array = arrayInBlock(engine, outline, this.#request.pinned ? undefined : home, block);
     array.storage.lease.hold();
     this.#arrays[owner] = array;
+    this.#spans.push(...array.spans);
     return array;
   }
 
@@ -144,17 +146,22 @@ export class Window implements RankWindow<ArrayView> {
       throw new FerryError("CLOSED", "fence was called after the window's close. Open a new window.");
     });
     const { scheduler } = this.#member.seat.engine;
-    const spans = this.#arrays.flatMap((array) => array.spans);
     const meeting = this.#member.meetings.open(`${call} of window #${this.#number}`, signal);
     meeting.onFailed = (failure) => this.#reported.add(failure);
     if (meeting.failure) this.#reported.add(meeting.failure);
     const onReady = ({ serial }: { serial: number }): void => {
-      const fresh = spans.flatMap((span) => [...scarsOn(span, serial)]).find(({ cause }) => !this.#reported.has(cause));
-      if (fresh) meeting.fail(fresh.cause);
+      const fresh = scheduler.spread.active && this.#freshFailure(serial);
+      if (fresh) meeting.fail(fresh);
       else meeting.arrive();
     };
-    const operation = gate(scheduler, meeting, { reads: NO_SPANS, writes: spans, effect: "replaces" }, { onReady });
+    const flow = { reads: NO_SPANS, writes: this.#spans, effect: "replaces" } as const;
+    const operation = gate(scheduler, meeting, flow, { onReady });
     return outcomeOf(scheduler, [operation], () => {}, signal);
+  }
+
+  #freshFailure(serial: number): FerryError | undefined {
+    const scars = this.#spans.flatMap((span) => [...scarsOn(span, serial)]);
+    return scars.find(({ cause }) => !this.#reported.has(cause))?.cause;
   }
 
   readonly #release = (): void => {

@@ -56,8 +56,8 @@ export interface Messages {
   ncclAsk: { id: number };
   ncclGo: { id: number; leaderSends: boolean; uniqueId?: string };
 
-  /** A rank's part in the collective call of that number. */
-  note: { number: number; what: string; value?: unknown; failure?: Failure };
+  /** A rank's part in the collective call of that number. One that `leads` will send a second note, to wait for. */
+  note: { number: number; what: string; value?: unknown; failure?: Failure; leads?: boolean };
   standstill: Standstill;
   deadlock: { failure: Failure };
   /** It will make no more calls, but finishes those that are matched, and the collectives up to `lastMeeting`. */

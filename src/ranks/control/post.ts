@@ -24,6 +24,8 @@ const PATIENCE_MS = { crowded: 0.05, withBell: 2, withoutBell: 20 };
 const SUSPECT_SLEEP_MS = 1;
 /** Yielding is slow in some sandboxes, so a rank does it only for a while after such a sign. */
 const YIELD_FOR_MS = 100;
+/** Reading the clock, and yielding, take longer than the rest of a poll, and a letter may come meanwhile. */
+const POLLS_PER_GLANCE = 8;
 const NAP_MS = { withBell: 100, withoutBell: 1 };
 
 /** Sends and hands out the messages of one world. It polls only while somebody waits, and sleeps when nothing comes. */
@@ -40,6 +42,7 @@ export class Post implements Poller, Inbox {
   private readonly conditions = new Set<() => void>();
   private readonly patienceMs: number;
   private state: "idle" | "polling" | "asleep" | "closed" = "idle";
+  private quietPolls = 0;
   private quietSince = 0;
   private asleepSince = 0;
   private contestedUntil = 0;
@@ -185,6 +188,7 @@ export class Post implements Poller, Inbox {
       this.scheduler.pump.remove(this);
       return;
     }
+    if (++this.quietPolls % POLLS_PER_GLANCE !== 0) return;
     const now = performance.now();
     this.quietSince ||= now;
     if (now < this.contestedUntil) libc().sched_yield();

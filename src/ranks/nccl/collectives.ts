@@ -16,12 +16,13 @@ import { DATA_TYPES } from "./library.js";
 
 interface Turn {
   readonly meeting: Meeting;
+  /** The root of a broadcast starts first, since the others' kernels could only hold their GPUs until it had. */
+  readonly leads: boolean;
   launch: (() => void) | undefined;
 }
 
 /** Collectives on NCCL. One is queued on the GPU only once every rank has said that it is ready for the same one. */
 export class NcclCollectives implements Collectives, Party {
-  readonly isWaiting = false;
   /** NCCL pairs up the ranks' calls by their order. */
   private readonly turns = new Fifo<Turn>();
   private readonly leavers = new Set<number>();
@@ -34,6 +35,11 @@ export class NcclCollectives implements Collectives, Party {
     private readonly flush: () => void,
   ) {
     seat.post.admit(this);
+  }
+
+  /** For the news that a rank has gone, without which a running call might never end. */
+  get isWaiting(): boolean {
+    return this.communicator.isBusy;
   }
 
   get isStill(): boolean {
@@ -72,9 +78,9 @@ export class NcclCollectives implements Collectives, Party {
     this.leavers.add(rank);
   }
 
-  /** A rank that closes its world has finished its part. One that has gone without doing so never will. */
+  /** A rank that closes its world has finished its part. One that has gone without doing so may not have. */
   onGone(rank: number, failure: FerryError): void {
-    if (!this.leavers.has(rank)) this.communicator.giveUp(failure);
+    if (!this.leavers.has(rank)) this.communicator.loseRank(failure);
   }
 
   close(): void {
@@ -96,13 +102,17 @@ export class NcclCollectives implements Collectives, Party {
       const from = source && standIn(source);
       const to = target === source ? from : target && standIn(target);
       if (source && from) copy(from, source);
-      const turn: Turn = { meeting, launch: undefined };
+      const turn: Turn = { meeting, leads: target === undefined, launch: undefined };
       this.turns.push(turn);
       meeting.arrivalBinds = true;
       meeting.onFailed = () => this.advance();
       const flow = { reads: from?.spans ?? NO_SPANS, writes: to?.spans ?? NO_SPANS, effect: "replaces" } as const;
       const operation = gate(scheduler, meeting, flow, {
-        onReady: ({ failure }) => (failure ? meeting.fail(failure) : meeting.arrive()),
+        onReady: ({ failure }) => {
+          if (failure) meeting.fail(failure);
+          else if (turn.leads) meeting.lead();
+          else meeting.arrive();
+        },
         onOpen: (task) => {
           turn.launch = () => call(task, from?.spans[0], to?.spans[0], () => scheduler.conclude(task));
           this.advance();
@@ -116,6 +126,7 @@ export class NcclCollectives implements Collectives, Party {
   private advance(): void {
     for (let turn = this.turns.peek(); turn && (turn.launch || turn.meeting.failure); turn = this.turns.peek()) {
       this.turns.shift();
+      if (turn.leads && turn.launch) turn.meeting.beckon();
       this.flush();
       turn.launch?.();
     }

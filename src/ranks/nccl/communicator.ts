@@ -10,6 +10,7 @@ import { DATA_TYPES, IN_PROGRESS, type NcclCall, nccl, OPERATIONS, UNIQUE_ID_BYT
 const BYTES = DATA_TYPES.Uint8Array;
 /** A kernel whose network has failed spins for ever, and NCCL says so only when asked. */
 const HEALTH_CHECK_MS = 250;
+const GRACE_MS = 2000;
 /** After this long, the millisecond that polling from a timer adds no longer matters. */
 const CLOSE_WATCH_MS = 100;
 
@@ -35,6 +36,7 @@ export class Communicator implements Poller {
   private lastCall = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
   private failure: FerryError | undefined = undefined;
+  private loss: { readonly failure: FerryError; readonly at: number } | undefined = undefined;
   private hasEnded = false;
 
   /** Blocks until all `size` ranks have called it. */
@@ -91,10 +93,16 @@ export class Communicator implements Poller {
     this.run(task, [part], [whole], "ncclAllGather", [part.address, whole.address, part.bytes, BYTES], done);
   }
 
-  /** Stops its kernels, which would wait for ever for a rank that has gone, and fails every later call. */
-  giveUp(failure: FerryError): void {
+  /** Later calls fail. Those that are running get a moment, since that rank may have done its part in them. */
+  loseRank(failure: FerryError): void {
+    this.loss ??= { failure, at: performance.now() };
+  }
+
+  /** Stops its kernels, which would wait for ever for a rank that has gone. */
+  abortIfBusy(failure: FerryError): void {
+    if (this.running === 0) return;
     this.failure ??= failure;
-    if (this.running > 0) this.abort();
+    this.abort();
   }
 
   abort(): void {
@@ -121,7 +129,8 @@ export class Communicator implements Poller {
     done: () => void,
   ): void {
     const run = (stream: bigint): void => {
-      if (!this.failure) nccl().call(name, ...args, this.handle, stream);
+      task.failure ??= this.loss?.failure;
+      if (!this.failure && !this.loss) nccl().call(name, ...args, this.handle, stream);
     };
     const { scheduler } = this.seat.engine;
     this.lastCall = performance.now();
@@ -140,8 +149,13 @@ export class Communicator implements Poller {
       this.timer = undefined;
       return;
     }
+    if (this.loss && performance.now() > this.loss.at + GRACE_MS) {
+      this.abortIfBusy(this.loss.failure);
+      return;
+    }
     const status = new Int32Array(1);
     nccl().call("ncclCommGetAsyncError", this.handle, status);
-    if (status[0] !== 0 && status[0] !== IN_PROGRESS) this.giveUp(nccl().explain("ncclCommGetAsyncError", status[0]));
+    if (status[0] !== 0 && status[0] !== IN_PROGRESS)
+      this.abortIfBusy(nccl().explain("ncclCommGetAsyncError", status[0]));
   }
 }

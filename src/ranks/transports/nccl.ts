@@ -47,7 +47,7 @@ export class NcclTransport implements Transport, Party {
   }
 
   onGone(rank: number, failure: FerryError): void {
-    this.pairs.get(rank)?.giveUp(failure);
+    this.pairs.get(rank)?.abortIfBusy(failure);
   }
 
   close(): void {

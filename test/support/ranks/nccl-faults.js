@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Communicator } from "../../../dist/src/ranks/nccl/communicator.js";
-import { assertHolds, freeze, KiB } from "./tools.js";
+import { assertHolds, bytesOf, freeze, KiB, MiB } from "./tools.js";
 
 async function assertUsable(array) {
   array.fill(7);
@@ -26,6 +26,13 @@ export default {
     await assertUsable(array);
     // An orderly exit would wait in MPI for the dead rank.
     if (!plan.exits) process.exitCode = 1;
+  },
+
+  async goesAfterItsPart({ world, rank }) {
+    const array = await world.device.upload(bytesOf(rank, 8 * MiB));
+    await world.broadcast(array, 1);
+    if (rank === 1) process.exit(0);
+    await assertHolds(array, bytesOf(1, array.length));
   },
 
   async goesAfterAgreeing({ world, rank }) {
