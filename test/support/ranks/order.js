@@ -67,8 +67,9 @@ export default {
     for (const isAwaited of [true, false]) {
       const world = await join(gpu);
       const array = await world.device.upload(Int32Array.of(rank + 5));
-      await world.barrier();
+      const met = world.barrier();
       if (rank === 0) {
+        await met;
         const sent = world.send(array, 1);
         await sleep(30);
         await world.close();
@@ -90,8 +91,9 @@ export default {
     const world = await join(gpu);
     const array = world.device.alloc(Uint8Array, 4 * MiB);
     await (rank === 0 ? world.send(array, 1) : world.recv(array, 0));
-    if (rank === 0) await world.close();
-    else freeze(1500);
+    const met = outer.barrier();
+    if (rank === 1) freeze(1500);
+    else await met.then(() => world.close());
     const times = await world.device.upload(new BigInt64Array(2).fill(process.hrtime.bigint()));
     await outer.allGather(times.subarray(0, 1), times);
     const [closed, thawed] = await times.read();
@@ -104,12 +106,12 @@ export default {
     const { take } = Survey.prototype;
     if (rank === 1) {
       Survey.prototype.take = function (...args) {
-        freeze(1000);
+        freeze(2000);
         return take.apply(this, args);
       };
     }
     if (rank === 1) await assert.rejects(join(gpu), { code: "RANK_LOST" });
-    else await assert.rejects(join(gpu, { timeout: 400 }), { code: "JOIN_TIMEOUT", message: /rank 1 within 400 ms/ });
+    else await assert.rejects(join(gpu, { timeout: 1000 }), { code: "JOIN_TIMEOUT", message: /rank 1 within 1000 ms/ });
     Survey.prototype.take = take;
     await assertInStep(await join(gpu));
   },
