@@ -127,9 +127,14 @@ def _collective(rank, operation, size, trips):
             dist.recv(mine, 0)
             dist.send(mine, 0)
 
+    def broadcast_in_turn():
+        dist.broadcast(mine, 1)
+        dist.broadcast(mine, 0)
+
     queue, result, expected = {
         "sendRecv": (send_recv, mine if rank else whole[: len(mine)], data),
         "broadcast": (lambda: dist.broadcast(mine, 1), mine, 2 * data),
+        "broadcastInTurn": (broadcast_in_turn, mine, 2 * data),
         "allReduce": (lambda: dist.all_reduce(mine, dist.ReduceOp.MAX), mine, torch.maximum(data, 2 * data)),
         "allGather": (lambda: dist.all_gather_into_tensor(whole, mine), whole, torch.cat([data, 2 * data])),
     }[operation]

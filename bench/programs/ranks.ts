@@ -71,6 +71,19 @@ const operations = {
     return seconds;
   },
 
+  /** Neither can start before the other has arrived, so the time is that of completion on both ranks. */
+  async broadcastInTurn({ size, trips }: Amount): Promise<number> {
+    const data = await commonFloats(size);
+    const mine = await device.upload(data[rank]);
+    async function trip() {
+      await world.broadcast(mine, 1);
+      await world.broadcast(mine, 0);
+    }
+    const seconds = await medianSeconds(trip, inStep(trips));
+    await verifyArray(mine, data[1]);
+    return seconds;
+  },
+
   /** The maximum, since it comes out the same however often it is repeated. */
   async allReduce({ size, trips }: Amount): Promise<number> {
     const data = await commonFloats(size);

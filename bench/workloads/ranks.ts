@@ -14,7 +14,7 @@ function betweenProcesses(bench: Bench, jobs: readonly Job[]): () => Promise<Ran
 }
 
 function smallTrip(bench: Bench): Case[] {
-  const amount = { size: 28 * KiB, trips: bench.size(3000, 8) };
+  const amount = { size: 28 * KiB, trips: bench.size(20_000, 8) };
   const report = betweenProcesses(bench, [{ operation: "sendRecv", ...amount }]);
   const mpi = ["-n", 2, PYTHON, "-B", peerFile("mpi_round_trip.py"), amount.size, amount.trips];
   return [
@@ -29,7 +29,7 @@ function smallTrip(bench: Bench): Case[] {
 }
 
 function largeTrip(bench: Bench): Case[] {
-  const amount = { size: bench.size(64 * MiB, MiB), trips: bench.size(200, 4) };
+  const amount = { size: bench.size(64 * MiB, MiB), trips: bench.size(1000, 4) };
   const jobs = (["sendRecv", "window"] as const).map((operation) => ({ operation, ...amount }));
   const report = betweenProcesses(bench, jobs);
   return ["send", "a window"].map((means, i) => ({
@@ -43,12 +43,18 @@ function largeTrip(bench: Bench): Case[] {
   }));
 }
 
+const TITLES: Partial<Record<Job["operation"], string>> = {
+  sendRecv: "round trip",
+  broadcastInTurn: "broadcast from each in turn",
+  broadcast: "broadcast from one root",
+};
+
 /** A host identity for each rank makes one machine look like two, which talk over loopback. */
 function throughNccl(bench: Bench): Case[] {
-  const operations = ["sendRecv", "broadcast", "allReduce", "allGather"] as const;
+  const operations = ["sendRecv", "broadcastInTurn", "broadcast", "allReduce", "allGather"] as const;
   const amounts = [
-    { size: 28 * KiB, trips: 24 },
-    { size: bench.size(16 * MiB, MiB), trips: 8 },
+    { size: 28 * KiB, trips: 60 },
+    { size: bench.size(16 * MiB, MiB), trips: 24 },
   ];
   const jobs = amounts.flatMap((amount) => operations.map((operation) => ({ operation, ...amount })));
   const rank = (host: string) => [
@@ -67,14 +73,15 @@ function throughNccl(bench: Bench): Case[] {
     }),
   );
   return jobs.map((job, i) => ({
-    title: `NCCL ${job.operation === "sendRecv" ? "round trip" : job.operation}, ${formatBytes(job.size)}`,
+    title: `NCCL ${TITLES[job.operation] ?? job.operation}, ${formatBytes(job.size)}`,
     async measure() {
       const { route, seconds } = await report();
       if (route !== "nccl") throw new Error(`The route is ${route}, not NCCL.`);
       return seconds[i];
     },
     peer: { name: "collective", args: job },
-    targets: [{ against: "call", timeRatio: 1.1 }],
+    // With one root the two do different work: PyTorch's runs ahead of the receiver, and ours waits to hear of its call.
+    targets: job.operation === "broadcast" ? [] : [{ against: "call", timeRatio: 1.1 }],
   }));
 }
 
