@@ -46,6 +46,18 @@ function contexts(test) {
     assert.ok(free > 0 && free <= rig.context.gpu.totalBytes);
   });
 
+  test("a stamp shows only once the stream's earlier work does", ({ driver, rig }) => {
+    const data = noise(2 ** 22);
+    const [source, target, word] = [rig.upload(data), rig.pinned(data.length), rig.pinned(4)];
+    const seen = new Int32Array(word.view.buffer).fill(0);
+    driver.enqueue(rig.stream, copy(target, source));
+    driver.stamp(rig.stream, word.address, 77);
+    for (const deadline = Date.now() + 20_000; Atomics.load(seen, 0) !== 77; driver.advance()) {
+      assert.ok(Date.now() < deadline, "the stamp never came");
+    }
+    assertBytes(Buffer.from(target.view), data);
+  });
+
   test("the primary context is shared, and outlives one of its users", ({ driver, rig }) => {
     const memory = rig.device(64);
     const twin = new Rig(driver, driver.openContext(rig.context.gpu, true));

@@ -18,7 +18,8 @@ const setups = {
     near: "shared-memory",
     why: "rank 1 cannot use the device memory of rank 0: .*IPC is not available",
   },
-  "CPU, isolated threads": {
+  "CPU, isolated threads, on a driver with no stamps": {
+    lacksStamps: true,
     by: "threads",
     options: { ...cpu, isolate: true },
     near: "shared-memory",

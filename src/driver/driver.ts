@@ -79,6 +79,11 @@ export interface Driver {
   createStream(context: Context, device: number, name: string): Stream;
   destroyStream(stream: Stream): void;
   enqueue(stream: Stream, command: Command, note?: Note): void;
+  /**
+   * Stores `value` in an aligned word of pinned memory once the stream's earlier work is done and visible, for another
+   * process to watch. It needs no kernel. Some platforms cannot, and then it does nothing.
+   */
+  stamp(stream: Stream, address: number, value: number): void;
 
   createEvent(context: Context, timed: boolean): Event;
   destroyEvent(event: Event): void;

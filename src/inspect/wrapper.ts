@@ -85,6 +85,10 @@ export class DriverWrapper implements Driver {
     this.inner.enqueue(stream, command, note);
   }
 
+  stamp(stream: Stream, address: number, value: number): void {
+    this.inner.stamp(stream, address, value);
+  }
+
   createEvent(context: Context, timed: boolean): Event {
     return this.inner.createEvent(context, timed);
   }

@@ -1,4 +1,5 @@
 import { asFerryError, type FerryError } from "../base/errors.js";
+import type { Stream } from "../driver/driver.js";
 import { NO_SPANS, type Span } from "../memory/block.js";
 import { cutSpans } from "../runtime/layout.js";
 import type { Slice } from "../runtime/slice.js";
@@ -191,17 +192,34 @@ export class Send extends Parcel {
     if (this.array.spans.every((span) => span.place)) this.awaits = "submitted";
   }
 
-  /** Fills `to` with the array's bytes from `offset` on, and says whether the send is still to go on. */
-  load(offset: number, to: Span, then: (goesOn: boolean) => void): void {
+  /**
+   * Fills `to` with the array's bytes from `offset` on, and says whether the send is still to go on. If that takes one
+   * copy by a device, whose bytes are sure to be good, `onSure` can queue something right behind it.
+   */
+  load(offset: number, to: Span, then: (goesOn: boolean) => void, onSure?: (stream: Stream) => void): void {
     const step = this.copy(offset, to, false, () => {
       const { operation, array } = this;
       const failure = operation.failure ?? array.engine.scheduler.spread.causeIn(array.spans, operation.serial);
       if (failure) this.fail(failure, false);
       then(!this.hasEnded);
     });
+    if (!step?.queue || this.array.engine.scheduler.lost) return;
+    if (onSure && step.parent === this.operation && this.isSure) onSure(step.queue.stream);
     // The event would otherwise wait for the next poll, and so for whatever else the caller does first.
-    if (!this.array.engine.scheduler.lost) step?.queue?.mark();
+    step.queue.mark();
   }
+
+  /** Whether no failure can come to light in the work that fills the array. A kernel's shows only as it retires. */
+  private get isSure(): boolean {
+    const { operation, array } = this;
+    if (operation.failure || array.engine.scheduler.spread.causeIn(array.spans, operation.serial)) return false;
+    return operation.after.every(cannotFail);
+  }
+}
+
+/** Of work that has been submitted. Fills and receives read nothing that could be damaged. */
+function cannotFail({ retired, failure, verdict, effect, reads }: Operation): boolean {
+  return retired || (!failure && !verdict && effect === "replaces" && reads.length === 0);
 }
 
 export class Receive extends Parcel {

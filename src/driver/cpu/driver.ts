@@ -148,6 +148,11 @@ class CpuDriver implements Driver {
     }
   }
 
+  stamp(stream: CpuStream, address: number, value: number): void {
+    this.checkAlive(stream);
+    this.engine.stamp(stream, this.memory.resolve({ address, bytes: 4 }, stream.context), address, value);
+  }
+
   createEvent(context: CpuContext, timed: boolean): CpuEvent {
     return { context: this.usable(context), timed, latest: undefined, destroyed: false };
   }

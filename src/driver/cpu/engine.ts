@@ -1,4 +1,6 @@
 import { FerryError } from "../../base/errors.js";
+import { bufferAt } from "../../base/native.js";
+import type { Allocation } from "./memory.js";
 import type { CpuGraph, Plan } from "./plan.js";
 import type { Policy } from "./policy.js";
 import { type CpuStream, Mark, type Step } from "./stream.js";
@@ -20,6 +22,11 @@ export class Engine {
   run(stream: CpuStream, job: Plan | CpuGraph): void {
     for (const allocation of job.allocations) allocation.users++;
     this.push(stream, { kind: "run", job, work: undefined });
+  }
+
+  stamp(stream: CpuStream, allocation: Allocation, address: number, value: number): void {
+    allocation.users++;
+    this.push(stream, { kind: "stamp", allocation, word: new Int32Array(bufferAt(address, 4)), value });
   }
 
   record(stream: CpuStream, timed: boolean): Mark {
@@ -58,6 +65,10 @@ export class Engine {
   private readonly step = (stream: CpuStream): boolean => {
     const step = stream.front as Step;
     if (step.kind === "record") this.reach(step.mark);
+    if (step.kind === "stamp") {
+      Atomics.store(step.word, 0, step.value);
+      step.allocation.users--;
+    }
     if (step.kind === "run") {
       try {
         step.work ??= this.starter.start(step.job);

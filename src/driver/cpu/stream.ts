@@ -1,4 +1,5 @@
 import type { Stream } from "../driver.js";
+import type { Allocation } from "./memory.js";
 import type { CpuGraph, Plan } from "./plan.js";
 import type { CpuContext } from "./topology.js";
 import type { Work } from "./work.js";
@@ -14,6 +15,7 @@ export class Mark {
 
 export type Step =
   | { readonly kind: "run"; readonly job: Plan | CpuGraph; work: Work | undefined }
+  | { readonly kind: "stamp"; readonly allocation: Allocation; readonly word: Int32Array; readonly value: number }
   | { readonly kind: "record" | "wait"; readonly mark: Mark };
 
 interface Link {

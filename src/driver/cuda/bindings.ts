@@ -119,6 +119,7 @@ export const FUNCTIONS = {
 
 /** Symbols that only newer drivers have. */
 export const OPTIONAL_FUNCTIONS = {
+  cuStreamWriteValue32_v2: ["pointer", "address", "uint", "uint"],
   cuFuncGetParamInfo: ["pointer", "size_t", "size_t *", "size_t *"],
 } as const satisfies Record<string, readonly CType[]>;
 

@@ -38,6 +38,7 @@ export async function openCuda(): Promise<Driver> {
     createStream: (context: CudaContext, device, name) => new CudaStream(context, device, name),
     destroyStream: (stream: CudaStream) => stream.destroy(),
     enqueue: (stream: CudaStream, command: Command) => stream.enqueue(command),
+    stamp: (stream: CudaStream, address, value) => stream.stamp(address, value),
 
     createEvent: (context: CudaContext, timed) => new CudaEvent(context, timed),
     destroyEvent: (event: CudaEvent) => event.destroy(),

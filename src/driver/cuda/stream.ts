@@ -82,6 +82,12 @@ export class CudaStream implements Stream, LaunchTarget {
     if (status !== 0) throw launchFailure(status, "cuLaunchKernel", kernel, grid, block);
   }
 
+  /** A failure that matters comes again with the next call. */
+  stamp(address: number, value: number): void {
+    this.context.enterUnlessLast();
+    cu().cuStreamWriteValue32_v2?.(this.handle, address, value, 0);
+  }
+
   record(event: CudaEvent): void {
     if (cu().cuEventRecord(event.handle, this.handle) === 0) return;
     this.context.enter();

@@ -43,7 +43,9 @@ export interface Messages {
 
   ring: { segment: SegmentAddress };
   ringOpened: Record<string, never>;
-  chunk: { id: number; slot: number; offset: number; bytes: number };
+  /** With a `stamp` other than 0, the slot is still being filled: until it bears that stamp, or `loaded` comes. */
+  chunk: { id: number; slot: number; offset: number; bytes: number; stamp: number };
+  loaded: { id: number };
   taken: { slot: number };
 
   pull: { id: number; loan: Loan; offset: number; prefersPush: boolean };

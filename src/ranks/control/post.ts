@@ -36,6 +36,8 @@ export class Post implements Poller, Inbox {
   /** By rank, why it will answer nothing. */
   readonly gone: (FerryError | undefined)[] = [];
   readonly vigil: Vigil;
+  /** Looks for news that comes by no letter, and returns whether there was any. */
+  lookout: (() => boolean) | undefined = undefined;
   private readonly channelTo: Channel[] = [];
   private readonly handlers = new Map<string, Handler<never>>();
   private readonly parties: Party[] = [];
@@ -132,6 +134,7 @@ export class Post implements Poller, Inbox {
     this.inPoll = true;
     try {
       for (const channel of this.channels) moved = channel.poll() || moved;
+      if (this.lookout) moved = this.lookout() || moved;
       if (this.scheduler.lost) this.abandon(this.scheduler.lost);
     } catch (error) {
       this.abandon(error as FerryError);

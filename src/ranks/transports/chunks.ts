@@ -1,21 +1,19 @@
 import { hasCode } from "../../base/errors.js";
-import { Fifo } from "../../base/fifo.js";
 import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
 import { KiB, MiB } from "../../base/text.js";
+import type { Stream } from "../../driver/driver.js";
 import type { Block, Span } from "../../memory/block.js";
 import type { Messages } from "../control/messages.js";
 import type { Exchange } from "../exchange.js";
 import type { Send } from "../parcel.js";
 import type { RankRoute } from "../types.js";
 import type { Inlet } from "./inlet.js";
+import { Lookout } from "./lookout.js";
+import { BULK_BYTES, BULK_SLOTS, EARLY_BYTES, Outlet, RING_BYTES, stampOffset } from "./outlet.js";
 import type { Transport } from "./transport.js";
 
-const [BULK_SLOTS, BULK_BYTES, LEAST_CHUNK] = [4, MiB, 256 * KiB];
-/** Slots of their own for bytes that leave before they are asked for, which may then lie there for any time. */
-const [EARLY_SLOTS, EARLY_BYTES] = [16, 64 * KiB];
-const EARLY_FROM = BULK_SLOTS * BULK_BYTES;
-export const RING_BYTES = EARLY_FROM + EARLY_SLOTS * EARLY_BYTES;
-/** What a sender makes do with where pinned memory is short. These have no early slots. */
+const LEAST_CHUNK = 256 * KiB;
+/** What a sender makes do with where pinned memory is short. */
 const RING_SIZES = [RING_BYTES, MiB, 64 * KiB];
 
 /** How the bytes in a sender's ring of pinned slots come to be in the receiver's. */
@@ -30,31 +28,12 @@ export interface Crossing {
   arrive(host: number, bytes: number, from: number, arrived: () => void): void;
 }
 
-/** The sender's side towards one rank. */
-class Outlet {
-  readonly slotBytes: number;
-  readonly bulk: number[];
-  readonly early: number[];
-  readonly queue = new Fifo<Send>();
-  /** How far the first in the queue has got. */
-  offset = 0;
-
-  constructor(
-    readonly ring: Block,
-    bytes: number,
-  ) {
-    const earlySlots = bytes === RING_BYTES ? EARLY_SLOTS : 0;
-    this.slotBytes = Math.min(BULK_BYTES, bytes / BULK_SLOTS);
-    this.bulk = Array.from({ length: BULK_SLOTS }, (_, index) => index * this.slotBytes);
-    this.early = Array.from({ length: earlySlots }, (_, index) => EARLY_FROM + index * EARLY_BYTES);
-  }
-}
-
 /** Any array to any rank, through pinned slots, with the copies on both sides in flight at once. */
 export class ChunkTransport implements Transport {
   readonly isDirect = false;
   private readonly outbound: Outlet[] = [];
   private readonly inbound: Inlet[] = [];
+  private readonly lookout: Lookout;
   private steps = 0;
 
   constructor(
@@ -62,8 +41,10 @@ export class ChunkTransport implements Transport {
     /** By rank. */
     private readonly crossingTo: (rank: number) => Crossing,
   ) {
-    exchange.seat.post.on("chunk", (chunk, from) => this.onChunk(chunk, from));
-    exchange.seat.post.on("taken", ({ slot }, from) => this.free(this.outbound[from], slot));
+    const { post } = exchange.seat;
+    this.lookout = new Lookout(post, (chunk, from) => this.onChunk(chunk, from));
+    post.on("chunk", (chunk, from) => (chunk.stamp ? this.lookout.expect(chunk, from) : this.onChunk(chunk, from)));
+    post.on("taken", ({ slot }, from) => this.free(this.outbound[from], slot));
   }
 
   /** Whether no slot is being filled or emptied. */
@@ -86,7 +67,7 @@ export class ChunkTransport implements Transport {
   carryEarly(send: Send): boolean {
     const outlet = this.outletTo(send.peer);
     const slot = outlet.early.pop();
-    if (slot !== undefined) this.ship(outlet, send, slot, 0, send.array.byteLength);
+    if (slot !== undefined) this.ship(outlet, send, slot, 0, send.array.byteLength, true);
     return slot !== undefined;
   }
 
@@ -116,6 +97,12 @@ export class ChunkTransport implements Transport {
     }
   }
 
+  private newInlet(rank: number): Inlet {
+    const inlet = this.crossingTo(rank).ringFrom(rank);
+    this.lookout.watch(rank, inlet);
+    return inlet;
+  }
+
   private advance(outlet: Outlet): void {
     for (let send = outlet.queue.peek(); send && outlet.bulk.length > 0; send = outlet.queue.peek()) {
       const { offset } = outlet;
@@ -130,25 +117,38 @@ export class ChunkTransport implements Transport {
         outlet.queue.shift();
         outlet.offset = 0;
       }
-      if (!send.hasEnded) this.ship(outlet, send, outlet.bulk.pop() as number, offset, bytes);
+      if (!send.hasEnded) this.ship(outlet, send, outlet.bulk.pop() as number, offset, bytes, false);
     }
   }
 
-  private ship(outlet: Outlet, send: Send, slot: number, offset: number, bytes: number): void {
+  private ship(outlet: Outlet, send: Send, slot: number, offset: number, bytes: number, mayStamp: boolean): void {
+    const { engine, post } = this.exchange.seat;
+    const { id, peer } = send;
     const span = outlet.ring.span(slot, bytes);
-    this.steps++;
-    send.load(offset, span, (goesOn) => {
+    let stamp = 0;
+    const announce = (): void => {
+      this.crossingTo(peer).depart(span, peer);
+      send.offer();
+      post.send(peer, "chunk", { id, slot, offset, bytes, stamp });
+    };
+    const onLoaded = (goesOn: boolean): void => {
       this.steps--;
-      if (!goesOn) return this.free(outlet, slot);
-      send.attempt(() => {
-        this.crossingTo(send.peer).depart(span, send.peer);
-        this.exchange.seat.post.send(send.peer, "chunk", { id: send.id, slot, offset, bytes });
-      });
-    });
+      // A slot that has been announced is the receiver's to free, whatever has become of the send.
+      if (stamp !== 0) post.send(peer, "loaded", { id });
+      else if (goesOn) send.attempt(announce);
+      else this.free(outlet, slot);
+    };
+    const putStamp = (stream: Stream): void => {
+      stamp = outlet.nextStamp(slot);
+      engine.driver.stamp(stream, outlet.ring.address + stampOffset(slot), stamp);
+    };
+    this.steps++;
+    send.load(offset, span, onLoaded, mayStamp ? putStamp : undefined);
+    if (stamp !== 0) announce();
   }
 
   private free(outlet: Outlet, slot: number): void {
-    (slot < EARLY_FROM ? outlet.bulk : outlet.early).push(slot);
+    outlet.free(slot);
     this.advance(outlet);
   }
 
@@ -158,7 +158,7 @@ export class ChunkTransport implements Transport {
     const crossing = this.crossingTo(from);
     const release = (): void => exchange.seat.post.send(from, "taken", { slot });
     try {
-      this.inbound[from] ??= crossing.ringFrom(from);
+      this.inbound[from] ??= this.newInlet(from);
     } catch (error) {
       exchange.whenAccepted(from, id, (receive) => receive?.failWith(error));
       release();

@@ -2,8 +2,9 @@ import { addressOf } from "../../base/native.js";
 import type { MpiChannel } from "../mpi/channel.js";
 import type { Seat } from "../seat.js";
 import type { Survey } from "../survey.js";
-import { type Crossing, RING_BYTES } from "./chunks.js";
+import type { Crossing } from "./chunks.js";
 import { openInlet } from "./inlet.js";
+import { RING_BYTES } from "./outlet.js";
 
 /** Between machines each rank has a ring of its own, and MPI takes a slot's bytes to the same place in the other. */
 export function mpiCrossing(seat: Seat, channel: MpiChannel, survey: Survey): Crossing {

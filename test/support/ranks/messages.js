@@ -108,6 +108,19 @@ export default {
     await assertHolds(values, new Int32Array(40_000).fill(expected));
   },
 
+  async "small messages that are passed straight on never bring an earlier one's bytes"({ world, rank }) {
+    if (rank > 1) return;
+    const [out, into] = [world.device.alloc(Int32Array, 7 * KiB), world.device.alloc(Int32Array, 7 * KiB)];
+    for (let round = 1; round <= 100; round++) {
+      out.fill(round);
+      if (rank === 0) world.send(out, 1);
+      world.recv(into, 1 - rank);
+      if (rank === 1) world.send(into, 0);
+      await assertHolds(into, new Int32Array(into.length).fill(round));
+    }
+    await into.ready();
+  },
+
   async "a pending receive holds up only its own array"({ world, rank }) {
     const { next, previous } = neighbours(world);
     const both = world.device.alloc(Int32Array, 20);

@@ -17,6 +17,7 @@ const gpu = await (plan.simulated ? simulate(options) : open(options));
 // The stand-in for NCCL works on CPU devices, which the real one is never offered.
 const { driver } = Ferry.engineOf(gpu);
 if (plan.posesAsGpu) driver.backend = "cuda";
+if (plan.lacksStamps) driver.stamp = () => {};
 const world = plan.joins === false ? undefined : await join(gpu);
 if (plan.posesAsGpu) driver.backend = "cpu";
 
