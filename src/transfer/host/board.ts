@@ -1,6 +1,8 @@
 import { type Job, runJob } from "./job.js";
 
 export const SEATS = 16;
+/** A set of a job's strides is one word, with a bit for each. */
+export const MOST_STRIDES = 32;
 
 // The control block has a cache line for each seat, and one for each of the words after them.
 const LINE = 16;
@@ -18,6 +20,10 @@ const FIELDS = 8;
 
 /** Threads stay awake this long after the last job was posted, since waking takes longer than a small job. */
 const SPIN_MS = 0.5;
+
+function stridesIn(bytes: number, stride: number): number {
+  return Math.max(1, Math.ceil(bytes / stride));
+}
 
 /**
  * Jobs in shared memory. The main thread posts them, and all the copy threads work on the oldest, each claiming one
@@ -39,7 +45,7 @@ export class Board {
 
   post(seat: number, job: Job, stride: number): void {
     const at = seat * FIELDS;
-    const strides = Math.max(1, Math.ceil(job.bytes / stride));
+    const all = -1 >>> (MOST_STRIDES - stridesIn(job.bytes, stride));
     this.fields[at] = job.kind;
     this.fields[at + 1] = job.to;
     this.fields[at + 2] = job.from;
@@ -47,16 +53,16 @@ export class Board {
     this.fields[at + 4] = job.fd;
     this.fields[at + 5] = stride;
     this.control[seat * LINE + RESULT] = 0;
-    this.control[seat * LINE + UNFINISHED] = strides;
-    this.offer(seat, strides);
+    this.control[seat * LINE + UNFINISHED] = all;
+    this.offer(seat, all);
   }
 
-  /** Lets the threads have the last so many strides of a job. */
+  /** Lets the threads have these strides of a job. */
   offer(seat: number, strides: number): void {
     Atomics.store(this.control, seat * LINE + UNCLAIMED, strides);
   }
 
-  /** Takes back the strides that no thread has claimed, and returns how many they are. */
+  /** Takes back the strides that no thread has claimed, and returns them. */
   withdraw(seat: number): number {
     return Atomics.exchange(this.control, seat * LINE + UNCLAIMED, 0);
   }
@@ -82,36 +88,42 @@ export class Board {
     const cursor = Atomics.load(this.control, CURSOR);
     for (let step = 0; step < SEATS; step++) {
       const seat = (cursor + step) % SEATS;
-      if (Atomics.load(this.control, seat * LINE + UNCLAIMED) > 0) return seat;
+      if (Atomics.load(this.control, seat * LINE + UNCLAIMED) !== 0) return seat;
     }
     return -1;
   }
 
-  /** Runs the seat's next stride, unless another thread claims it first. */
-  work(seat: number): void {
+  /**
+   * Runs one stride, unless another thread claims it first. Each thread starts at its own `home`, a fraction of the
+   * way through the job, so that threads rarely collide and a buffer that is used again finds the same core's cache.
+   */
+  work(seat: number, home: number): void {
     const { fields, control } = this;
-    const left = Atomics.load(control, seat * LINE + UNCLAIMED);
-    if (left === 0 || Atomics.compareExchange(control, seat * LINE + UNCLAIMED, left, left - 1) !== left) return;
-    if (left === 1) Atomics.store(control, CURSOR, seat + 1);
-    // Only now are the fields sure to stay: a seat is not reused while a stride of it is unfinished.
     const at = seat * FIELDS;
-    const [total, stride] = [fields[at + 3], fields[at + 5]];
-    const offset = Math.max(0, Math.ceil(total / stride) - left) * stride;
-    const bytes = Math.min(stride, total - offset);
-    const job = {
-      kind: fields[at],
+    const unclaimed = Atomics.load(control, seat * LINE + UNCLAIMED);
+    const fromHome = unclaimed & (-1 << Math.floor(home * stridesIn(fields[at + 3], fields[at + 5])));
+    const choice = fromHome || unclaimed;
+    const bit = choice & -choice;
+    const left = Atomics.and(control, seat * LINE + UNCLAIMED, ~bit);
+    if ((left & bit) === 0) return;
+    if (left === bit) Atomics.store(control, CURSOR, seat + 1);
+    // Only now are the fields sure to stay: a seat is not reused while a stride of it is unfinished.
+    const [kind, stride] = [fields[at], fields[at + 5]];
+    const offset = (31 - Math.clz32(bit)) * stride;
+    const bytes = Math.min(stride, fields[at + 3] - offset);
+    const result = runJob({
+      kind,
       to: fields[at + 1] + offset,
       from: fields[at + 2] + offset,
       bytes,
       fd: fields[at + 4],
-    };
-    const result = runJob(job);
+    });
     if (result !== 0) Atomics.compareExchange(control, seat * LINE + RESULT, 0, result);
-    Atomics.sub(control, seat * LINE + UNFINISHED, 1);
+    Atomics.and(control, seat * LINE + UNFINISHED, ~bit);
   }
 
   /** The life of a copy thread. */
-  serve(): never {
+  serve(home: number): never {
     const { control } = this;
     Atomics.add(control, PRESENT, 1);
     for (;;) {
@@ -122,7 +134,7 @@ export class Board {
         continue;
       }
       if (Atomics.load(control, SLEEPERS) > 0) Atomics.notify(control, SIGNAL, 2);
-      this.work(seat);
+      this.work(seat, home);
     }
   }
 

@@ -6,8 +6,9 @@ import { Board } from "./board.js";
 interface Orders {
   readonly copyBoard: SharedArrayBuffer;
   readonly shield: Int32Array;
-  /** This thread and those that it starts. */
   readonly threads: number;
+  /** The first starts the others. */
+  readonly index: number;
 }
 
 /**
@@ -22,8 +23,9 @@ export function startCopyThreads(orders: Orders, onError: () => void): Worker {
 }
 
 if (!isMainThread && workerData?.copyBoard) {
-  const { copyBoard, shield, threads }: Orders = workerData;
-  for (let started = 1; started < threads; started++) startCopyThreads({ copyBoard, shield, threads: 1 }, () => {});
+  const { copyBoard, shield, threads, index }: Orders = workerData;
+  for (let other = 1; index === 0 && other < threads; other++)
+    startCopyThreads({ ...workerData, index: other }, () => {});
   behindShield(shield, libc);
-  new Board(copyBoard).serve();
+  new Board(copyBoard).serve(index / threads);
 }

@@ -10,7 +10,7 @@ import { type Job, runJob } from "./job.js";
 /** A job as the main thread knows it. */
 export interface Errand {
   readonly bytes: number;
-  /** How much of it a thread takes at a time. */
+  /** How much of it a thread takes at a time. It has at most `MOST_STRIDES`. */
   readonly stride: number;
   /** It touches JavaScript memory, which can be freed whenever other JavaScript runs. */
   readonly borrows: boolean;
@@ -25,6 +25,8 @@ export interface Errand {
 const BYTES_BEFORE_THREADS = 8 * MiB;
 /** With fewer threads than this, one more pair of hands is worth more than a prompt main thread. */
 const FEW_THREADS = 4;
+/** Away from that of the first copy thread, which may be the only one. */
+const MAIN_THREADS_HOME = 0.5;
 
 /** The threads that move bytes between pinned memory and JavaScript arrays or files. They make no driver call. */
 export class Crew implements Poller {
@@ -75,7 +77,8 @@ export class Crew implements Poller {
     const { board, seated, withdrawn } = this;
     this.paused = true;
     for (let seat = 0; seat < SEATS; seat++) if (seated[seat]?.borrows) withdrawn[seat] = board.withdraw(seat);
-    for (let seat = 0; seat < SEATS; seat++) while (seated[seat]?.borrows && board.unfinished(seat) > withdrawn[seat]);
+    for (let seat = 0; seat < SEATS; seat++)
+      while (seated[seat]?.borrows && board.unfinished(seat) !== withdrawn[seat]);
   }
 
   async close(): Promise<void> {
@@ -89,7 +92,7 @@ export class Crew implements Poller {
     };
     try {
       this.shield = new Shield();
-      const orders = { copyBoard: this.board.memory, shield: this.shield.state, threads: this.threads };
+      const orders = { copyBoard: this.board.memory, shield: this.shield.state, threads: this.threads, index: 0 };
       this.leader = startCopyThreads(orders, workAlone);
     } catch {
       workAlone();
@@ -145,7 +148,7 @@ export class Crew implements Poller {
     if (seat < 0) return false;
     const threadsExpected = this.leader !== undefined && this.threads > 0;
     if (this.seated[seat]?.blocks ? threadsExpected : this.board.awake >= FEW_THREADS) return false;
-    this.board.work(seat);
+    this.board.work(seat, MAIN_THREADS_HOME);
     return true;
   }
 

@@ -2,6 +2,7 @@ import { MiB } from "../../base/text.js";
 import type { Span } from "../../memory/block.js";
 import { type Operation, taskOperation } from "../../schedule/operation.js";
 import { BRIEF_BYTES } from "../commands.js";
+import { MOST_STRIDES } from "../host/board.js";
 import { HostCopy, WRITE_COMBINED_STRIDE } from "../host/host-copy.js";
 import { type Carrier, isOutside, type Route } from "../route.js";
 import { recordCopy } from "./direct.js";
@@ -32,11 +33,12 @@ function copyOnHost(carrier: Carrier, operation: Operation, to: Span, from: Span
 }
 
 function postChunks({ scheduler, crew }: Carrier, operation: Operation, to: Span, from: Span): void {
+  const chunk = from.block.writeCombined ? MOST_STRIDES * WRITE_COMBINED_STRIDE : CHUNK_BYTES;
   let offset = 0;
   let posted = 0;
   const topUp = (): void => {
-    for (; posted < MOST_CHUNKS_POSTED && offset < to.bytes && !operation.failure; posted++, offset += CHUNK_BYTES) {
-      const bytes = Math.min(CHUNK_BYTES, to.bytes - offset);
+    for (; posted < MOST_CHUNKS_POSTED && offset < to.bytes && !operation.failure; posted++, offset += chunk) {
+      const bytes = Math.min(chunk, to.bytes - offset);
       crew.post(new HostCopy(scheduler, operation, to.slice(offset, bytes), from.slice(offset, bytes), onChunk));
     }
     if (posted === 0) scheduler.conclude(operation);
