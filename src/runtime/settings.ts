@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os";
 import { clamp, isCount } from "../base/numbers.js";
 import { MiB, show } from "../base/text.js";
+import { USUAL_THREADS } from "../transfer/host/crew.js";
 import { SMALLEST_SLAB } from "../transfer/staging.js";
 import { checkOptions, invalid } from "./arguments.js";
 
@@ -98,6 +99,6 @@ export function settingsFrom(given: OpenOptions | undefined): Settings {
     check: settingOf(options, "check") ?? false,
     trace: settingOf(options, "trace"),
     stagingBytes: settingOf(options, "stagingBytes") ?? 256 * MiB,
-    copyThreads: settingOf(options, "copyThreads") ?? clamp(availableParallelism() - 1, 1, 12),
+    copyThreads: settingOf(options, "copyThreads") ?? clamp(availableParallelism() - 1, 1, USUAL_THREADS),
   };
 }

@@ -21,6 +21,8 @@ export interface Errand {
   finish(result: number): void;
 }
 
+/** More copy no faster, so this many are started where there are cores for them. */
+export const USUAL_THREADS = 12;
 /** A program that moves less than this never starts a thread. */
 const BYTES_BEFORE_THREADS = 8 * MiB;
 /** With fewer threads than this, one more pair of hands is worth more than a prompt main thread. */

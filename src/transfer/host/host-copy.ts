@@ -1,10 +1,11 @@
-import { clamp, floorToPowerOfTwo } from "../../base/numbers.js";
+import { PAGE_BYTES } from "../../base/libc.js";
+import { clamp, roundUp } from "../../base/numbers.js";
 import { KiB, MiB } from "../../base/text.js";
 import type { BlockKind, Span } from "../../memory/block.js";
 import type { Operation } from "../../schedule/operation.js";
 import type { Scheduler } from "../../schedule/scheduler.js";
 import { BorrowedBlock } from "./borrowed.js";
-import type { Errand } from "./crew.js";
+import { type Errand, USUAL_THREADS } from "./crew.js";
 import { FileBlock } from "./file.js";
 import { COPY, type Job, READ_FILE, WRITE_FILE } from "./job.js";
 
@@ -87,7 +88,7 @@ function strideFor(to: Span, from: Span): number {
   if (from.block.writeCombined) return WRITE_COMBINED_STRIDE;
   // Threads that touch one new huge page together would each clear it. Writers of one file take turns anyway.
   if (isUntouched(to) || to.block.kind === "file") return 2 * MiB;
-  return clamp(floorToPowerOfTwo(to.bytes / 8), 32 * KiB, 256 * KiB);
+  return clamp(roundUp(to.bytes / USUAL_THREADS, PAGE_BYTES), 32 * KiB, 256 * KiB);
 }
 
 function isUntouched({ block }: Span): boolean {
