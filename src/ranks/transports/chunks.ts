@@ -141,10 +141,10 @@ export class ChunkTransport implements Transport {
     const putStamp = (stream: Stream): void => {
       stamp = outlet.nextStamp(slot);
       engine.driver.stamp(stream, outlet.ring.address + stampOffset(slot), stamp);
+      announce();
     };
     this.steps++;
     send.load(offset, span, onLoaded, mayStamp ? putStamp : undefined);
-    if (stamp !== 0) announce();
   }
 
   private free(outlet: Outlet, slot: number): void {
