@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join, relative } from "node:path";
 import { describe, test } from "node:test";
@@ -86,4 +87,23 @@ test("thousands of queued file calls leave no descriptor open", async (t) => {
   await gpu.idle();
   assert.ok(data.equals(await array.read()));
   assert.ok(fs.readdirSync("/proc/self/fd").length <= before);
+});
+
+test("thousands of queued file calls need few descriptors at once", (t) => {
+  const script = `import { readFileSync } from "node:fs"; import { open } from "gpuferry";
+    const gpu = await open({ backend: "cpu", devices: 2 });
+    const path = process.argv[1];
+    const data = Uint8Array.from({ length: 1200 }, (_, index) => index % 251);
+    const pairs = await Promise.all(Array.from({ length: 600 }, (_, at) => gpu.scatter(data.subarray(2 * at, 2 * at + 2))));
+    pairs.forEach((pair, at) => pair.read({ path, offset: 2 * at }));
+    await gpu.idle();
+    for (const pair of pairs) pair.write({ path, offset: 300 });
+    await gpu.idle();
+    pairs.forEach((pair, at) => pair.read({ path: path + at }));
+    await gpu.close();
+    console.log(readFileSync(path).equals(data), ...new Set(pairs.map((_, at) => readFileSync(path + at).join())));`;
+  const path = join(folderFor(t), "data");
+  const limited = ['ulimit -n 256; exec "$@"', "sh", process.execPath, "--input-type=module", "--eval", script, path];
+  const output = execFileSync("sh", ["-c", ...limited], { cwd: new URL("..", import.meta.url), encoding: "utf8" });
+  assert.equal(output, "true 49,50\n");
 });

@@ -45,7 +45,7 @@ export class Outside {
     const life = { lastSerial: Infinity };
     const file = new FileBlock(name, path, mode, begin + bytes, mode === "replace" ? new History() : history, life);
     const whole = new FileBlock(name, path, mode, 0, history, life).span();
-    const range = file.span(begin, bytes);
+    const range = file.rangeFrom(begin);
     // Whether a range exists can depend on a write to another one.
     if (mode === "read" && known.patched && bytes > 0) scheduler.add(new Operation([whole], [range], "none"));
     known.patched ||= mode === "patch";
@@ -92,7 +92,7 @@ export class Outside {
   private finishFile(operation: Operation, file: FileBlock, bytes: number, conclude: () => void): void {
     const { scheduler, crew } = this.transfers;
     try {
-      if (!operation.failure) file.open();
+      if (!operation.failure && bytes === 0) file.open();
       file.close();
     } catch (error) {
       scheduler.fail(operation, error);

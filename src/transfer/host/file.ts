@@ -3,12 +3,12 @@ import * as fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { asFerryError, FerryError } from "../../base/errors.js";
 import { describeErrno } from "../../base/libc.js";
-import { Block } from "../../memory/block.js";
+import { Block, type Span } from "../../memory/block.js";
 import type { Life } from "../../memory/damage.js";
 import { type Accessor, History } from "../../memory/history.js";
 import { END_OF_FILE } from "./job.js";
 
-const { O_CREAT, O_EXCL, O_NONBLOCK, O_RDONLY, O_WRONLY, W_OK } = fs.constants;
+const { O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY, W_OK } = fs.constants;
 
 /** "patch" writes into the file as it is. "replace" writes a new file beside it, to be renamed over it. */
 export type FileMode = "read" | "patch" | "replace";
@@ -18,6 +18,7 @@ export class FileBlock extends Block {
   /** Where a replacement is being written. */
   temporary: string | undefined = undefined;
   private fd: number | undefined = undefined;
+  private unmoved = 0;
 
   /** `name` is as the caller gave it, and `end` is how far the call reads or writes. */
   constructor(
@@ -29,6 +30,16 @@ export class FileBlock extends Block {
     life?: Life,
   ) {
     super({ kind: "file", bytes: Number.MAX_SAFE_INTEGER, history, life });
+  }
+
+  get isOpen(): boolean {
+    return this.fd !== undefined;
+  }
+
+  /** All the bytes that the call moves. */
+  rangeFrom(begin: number): Span {
+    this.unmoved = this.end - begin;
+    return this.span(begin, this.unmoved);
   }
 
   open(): number {
@@ -52,6 +63,15 @@ export class FileBlock extends Block {
     } catch (error) {
       throw asFerryError(error, "FILE", this.complaint);
     }
+  }
+
+  /**
+   * After a brief piece. Thousands of brief calls can be under way at once, too many to keep a descriptor each. A file
+   * that is read keeps its own until the last piece, in case another process replaces it.
+   */
+  rest(bytesMoved: number, wasOpen: boolean): void {
+    this.unmoved -= bytesMoved;
+    if (this.mode === "read" ? this.unmoved === 0 : !wasOpen) this.close();
   }
 
   /** Removes a replacement that is not to be. */
@@ -78,6 +98,7 @@ export class FileBlock extends Block {
   }
 
   private openReplacement(): number {
+    if (this.temporary) return fs.openSync(this.temporary, O_WRONLY | O_NOFOLLOW);
     const old = fs.statSync(this.path, { throwIfNoEntry: false });
     // A device such as /dev/null is written to, never replaced.
     if (old && !old.isFile()) return this.openInPlace();

@@ -5,7 +5,7 @@ import type { BlockKind, Span } from "../../memory/block.js";
 import type { Operation } from "../../schedule/operation.js";
 import type { Scheduler } from "../../schedule/scheduler.js";
 import { BorrowedBlock } from "./borrowed.js";
-import { type Errand, USUAL_THREADS } from "./crew.js";
+import { type Crew, type Errand, USUAL_THREADS } from "./crew.js";
 import { FileBlock } from "./file.js";
 import { COPY, type Job, READ_FILE, WRITE_FILE } from "./job.js";
 
@@ -42,6 +42,18 @@ export class HostCopy implements Errand {
     return isUntouched(this.to) || this.touches("file");
   }
 
+  /** For a brief copy, on this thread. */
+  runNow(crew: Crew): void {
+    const { file } = this;
+    const wasOpen = file?.isOpen === true;
+    crew.runNow(this);
+    try {
+      file?.rest(this.bytes, wasOpen);
+    } catch (error) {
+      this.scheduler.fail(this.transfer, error);
+    }
+  }
+
   prepare(): Job | undefined {
     const { scheduler, transfer } = this;
     transfer.failure ??= scheduler.lost;
@@ -61,9 +73,13 @@ export class HostCopy implements Errand {
 
   finish(result: number): void {
     this.endAccess?.();
-    const file = this.to.block instanceof FileBlock ? this.to.block : this.from.block;
-    if (result !== 0 && file instanceof FileBlock) this.scheduler.fail(this.transfer, file.explain(result));
+    if (result !== 0 && this.file) this.scheduler.fail(this.transfer, this.file.explain(result));
     this.onFinish?.();
+  }
+
+  private get file(): FileBlock | undefined {
+    const { block } = this.to.block.kind === "file" ? this.to : this.from;
+    return block instanceof FileBlock ? block : undefined;
   }
 
   private touches(kind: BlockKind): boolean {

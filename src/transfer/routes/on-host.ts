@@ -28,7 +28,7 @@ function copyOnHost(carrier: Carrier, operation: Operation, to: Span, from: Span
     postChunks(carrier, operation, to, from);
     return;
   }
-  crew.runNow(new HostCopy(scheduler, operation, to, from));
+  new HostCopy(scheduler, operation, to, from).runNow(crew);
   scheduler.conclude(operation);
 }
 

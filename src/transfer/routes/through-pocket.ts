@@ -20,7 +20,7 @@ function upload(carrier: Carrier, to: Span, from: Span): Operation | undefined {
   const operation = sizedOperation(copyCommand(to, pocket), "replaces", laneFor(carrier, to, pocket), to.bytes);
   operation.reads = NO_SPANS;
   operation.note = scheduler.note;
-  crew.runNow(new HostCopy(scheduler, operation, pocket, from));
+  new HostCopy(scheduler, operation, pocket, from).runNow(crew);
   // What follows a failed transfer is held until it has retired, and so need not run at all.
   if (operation.failure) operation.lane = undefined;
   return scheduler.add(pockets.keepFor(operation));
@@ -52,7 +52,7 @@ class Emptying implements Task {
     const { scheduler, crew } = this.carrier;
     // The caller's array or file is better left as it was than given bytes that are known to be wrong.
     operation.failure ??= this.filling.failure;
-    crew.runNow(new HostCopy(scheduler, operation, this.to, this.pocket));
+    new HostCopy(scheduler, operation, this.to, this.pocket).runNow(crew);
     scheduler.conclude(operation);
   }
 }

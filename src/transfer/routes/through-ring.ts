@@ -121,7 +121,7 @@ class HostShipment implements Task, Shipment {
       // The caller's array or file is better left as it was than given bytes that are known to be wrong.
       outcome.failure ??= onDevice.failure ?? scheduler.spread.causeIn(onDevice.reads, onDevice.serial);
       const errand = new HostCopy(scheduler, outcome, to, from, () => scheduler.conclude(step));
-      if (this.isBrief) crew.runNow(errand);
+      if (this.isBrief) errand.runNow(crew);
       else crew.post(errand);
     };
     const [reads, writes] = this.isUpload ? [NO_SPANS, [to]] : [[from], NO_SPANS];
