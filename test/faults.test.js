@@ -234,6 +234,20 @@ test("rings and caches give scarce pinned memory up to whatever needs it", async
   await assertExact(gpu, 0, 0, 3 * MiB);
 });
 
+test("brief transfers leave large ones some of a scarce supply of pinned memory", async (t) => {
+  const gpu = await simulated(t, { devices: 1, faults: { pinnedMemory: MiB + 2 ** 17 } });
+  const x = gpu.devices[0].alloc(Int32Array, 1);
+  x.write(Int32Array.of(1));
+  // The first launch pins a little, while the write still holds what it took.
+  const increment = kernel({ x: updates(Int32Array) }, ({ x }) => {
+    x[0]++;
+  });
+  gpu.launch(increment, 1, { x });
+  gpu.pinned(Uint8Array, 2 ** 16);
+  await assertExact(gpu, 0, 0, MiB);
+  assert.deepEqual(await x.read(), Int32Array.of(2));
+});
+
 test("a stream by hand is not let onto a peer path that failed its probe", async (t) => {
   const gpu = await simulated(t, { devices: 2, faults: { brokenPeers: [{ from: 0, to: 1 }] } });
   const [from, to] = [await gpu.devices[0].upload(Uint8Array.of(5)), gpu.devices[1].alloc(Uint8Array, 1)];

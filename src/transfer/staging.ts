@@ -14,7 +14,7 @@ const RESERVE_BYTES = 128 * KiB;
 const PINNING_MS = 1;
 const REST_MS = 4;
 
-/** All the pinned memory that transfers pass through: slabs, pinned as needed up to a limit and lent to rings. */
+/** All the pinned memory that transfers pass through, pinned as needed up to a limit: slabs for rings, and pages. */
 export class Staging {
   bytes = 0;
   private readonly slabs: Block[] = [];
@@ -80,13 +80,24 @@ export class Staging {
   }
 
   trim(): void {
-    if (this.reserve) this.allocator.release(this.reserve);
-    this.reserve = undefined;
+    this.dropReserve();
     if (this.sharers > 0) return;
     for (const slab of this.idle.splice(0)) {
       this.slabs.splice(this.slabs.indexOf(slab), 1);
       this.unpin(slab);
     }
+    // No ring can use a page, so pages must never be all that is left.
+    if (this.pageBytes === 0 || this.slabs.length > 0) return;
+    try {
+      this.reserve = this.allocator.reservePinned(SMALLEST_SLAB, false, true);
+    } catch (error) {
+      if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
+    }
+  }
+
+  private dropReserve(): void {
+    if (this.reserve) this.allocator.release(this.reserve);
+    this.reserve = undefined;
   }
 
   /** Where the system refuses, lowers the limit or the slab size and returns nothing. */
@@ -99,7 +110,7 @@ export class Staging {
       if (!hasCode(error, "OUT_OF_PINNED_MEMORY")) throw error;
       if (this.slabs.length > 0) this.limit = this.bytes;
       else if (this.slabBytes > SMALLEST_SLAB) this.slabBytes /= 2;
-      else if (this.reserve) this.trim();
+      else if (this.reserve) this.dropReserve();
       else throw error;
       return undefined;
     }
