@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import fc from "fast-check";
 import { bf16, kernel, open, writes } from "gpuferry";
 import { dtypes, load, readHeader, save } from "gpuferry/safetensors";
+import { simulate } from "gpuferry/testing";
 import { folderFor, runProgram } from "./support/program.js";
 import { BITS, byteLengthOf, bytesOf, encodeFile, readFile, tensor, writeFile } from "./support/safetensors.js";
 import { noGpu, openFor, targets } from "./support/targets.js";
@@ -247,10 +248,70 @@ test("a failure that nobody awaits goes to idle, once, and to later calls on the
     for (const use of [() => load(path, device), () => readHeader(path), () => target.write({ path })]) {
       fail();
       await assert.rejects(use(), { code: "FILE", message: /absent/ });
-      await gpu.idle().catch(() => {});
+      await gpu.idle();
       await use();
     }
   }
+});
+
+test("save neither repeats nor swallows the failures of earlier calls", async (t) => {
+  const gpu = await openFor(t, cpu);
+  const path = fileFor(t);
+  const spoiled = (device, name) => {
+    const array = gpu.devices[device].alloc(Uint8Array, 8);
+    array.write({ path: `${path}.${name}` });
+    return array;
+  };
+  const x = spoiled(0, "heard");
+  save(path, { x });
+  await assert.rejects(x.read(), { message: /heard/ });
+  await gpu.idle();
+  save(path, { x });
+  await gpu.idle();
+
+  await assert.rejects(save(path, { x: spoiled(0, "first"), y: spoiled(1, "second") }), { message: /first/ });
+  await assert.rejects(gpu.idle(), { message: /second/ });
+
+  const controller = new AbortController();
+  const aborted = save(path, { x: spoiled(0, "unheard") }, { signal: controller.signal });
+  controller.abort();
+  await assert.rejects(aborted, { code: "ABORTED" });
+  await assert.rejects(gpu.idle(), { message: /unheard/ });
+});
+
+test("a load or a save whose device is lost goes no further", async (t) => {
+  const path = writeFile(fileFor(t), sample);
+  const old = readFileSync(path);
+  const doomed = () => simulate({ devices: 1, seed: 1, faults: { illegalAddress: { command: 2 } } });
+  const loseWithoutYielding = (array) =>
+    assert.throws(
+      () => {
+        for (;;) array.fill(1);
+      },
+      { code: "DEVICE_LOST" },
+    );
+  const loader = await doomed();
+  let placed = 0;
+  const loading = load(path, () => {
+    placed++;
+    return loader.devices[0];
+  });
+  loseWithoutYielding(loader.devices[0].alloc(Uint8Array, 1));
+  await assert.rejects(loading, { code: "DEVICE_LOST" });
+  const before = loader.stats().bytesByRoute;
+  await loader.close();
+  while (placed === 0) await new Promise(setImmediate);
+  assert.deepEqual([placed, loader.stats().bytesByRoute], [1, before]);
+
+  const saver = await doomed();
+  const x = saver.pinned(Uint8Array, 1);
+  await x.ready();
+  const saving = save(path, { x });
+  loseWithoutYielding(x);
+  await assert.rejects(saving, { code: "DEVICE_LOST" });
+  await saver.close();
+  while (readdirSync(join(path, "..")).length > 1) await new Promise(setImmediate);
+  assert.deepEqual(readFileSync(path), old);
 });
 
 test("close waits for a load, and a failed one that nobody hears of ends the program", (t) => {

@@ -1,4 +1,4 @@
-import { asFerryError } from "../base/errors.js";
+import { asFerryError, FerryError } from "../base/errors.js";
 import { show } from "../base/text.js";
 import { deviceArray, outlineOf, shardedArray } from "../runtime/allocate.js";
 import { checkSignal, invalid, signalOf } from "../runtime/arguments.js";
@@ -31,7 +31,14 @@ export const loadedShapes = new WeakMap<FerryArray, readonly number[]>();
 export async function readHeader(path: string | URL): Promise<Header> {
   const name = checkPath(path);
   const turn = new Turn(liveEngines(), useOf(name));
-  return headerInTurn(turn, name).finally(() => turn.end());
+  try {
+    return await headerInTurn(turn, name);
+  } catch (error) {
+    if (error instanceof FerryError) turn.markSeen(error);
+    throw error;
+  } finally {
+    turn.end();
+  }
 }
 
 /** Loads a safetensors file, an index with its files, or a model's folder, straight to devices. */

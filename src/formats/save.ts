@@ -57,6 +57,7 @@ async function replaceInTurn(turn: Turn, file: FileBlock, written: Promise<void>
   try {
     await written.finally(() => turn.began);
     checkSignal(signal);
+    turn.checkGoing();
     if (file.temporary) await rename(file.temporary, file.path);
   } catch (error) {
     file.discard();

@@ -1,11 +1,12 @@
-import { FerryError } from "../base/errors.js";
+import type { FerryError } from "../base/errors.js";
 import { KiB, MiB } from "../base/text.js";
 import type { Note } from "../driver/driver.js";
 import type { Span } from "../memory/block.js";
 import type { Place } from "../memory/place.js";
 import type { Engine } from "../runtime/engine.js";
 import type { Slice } from "../runtime/slice.js";
-import { outcomeOf } from "../schedule/outcome.js";
+import type { Operation } from "../schedule/operation.js";
+import { failureOf } from "../schedule/outcome.js";
 import { type Direction, Outside } from "../transfer/outside.js";
 
 /** An array, and where its bytes are in a file. */
@@ -21,8 +22,11 @@ interface Run {
   readonly pieces: { readonly span: Span; readonly offset: number }[];
 }
 
+/** Resolves when a transfer is over, with its failure if it has one. */
+type Moved = Promise<FerryError | undefined>;
+
 /** One transfer between spans and the file's bytes from `offset` on. */
-type Move = (offset: number, spans: Span[]) => Promise<void>;
+type Move = (offset: number, spans: Span[]) => Moved;
 
 /** A transfer of its own would cost a piece like this more than its bytes do. */
 const SMALL_BYTES = 256 * KiB;
@@ -44,6 +48,8 @@ export class TensorMover {
 
   enter(engine: Engine): void {
     if (!this.notes.has(engine)) engine.enterLive(this.call);
+    // A runtime that is lost waits for the call no longer, and may have closed.
+    if (engine.scheduler.lost) throw engine.scheduler.lost;
     engine.scheduler.beginCall();
     engine.scheduler.note = this.notes.get(engine);
   }
@@ -54,12 +60,12 @@ export class TensorMover {
    */
   async move(path: string, tensors: readonly Placed[]): Promise<void> {
     const { direction } = this;
-    const moves: Promise<void>[] = [];
+    const moves: Moved[] = [];
     try {
       for (const engine of new Set(tensors.map(({ array }) => array.engine))) {
         const outside = new Outside(engine.transfers, false);
         const move: Move = (offset, spans) =>
-          outcomeOf(engine.scheduler, outside.file(direction, spans, path, offset), () => {}, undefined);
+          failureOf(engine.scheduler, outside.file(direction, spans, path, offset).at(-1) as Operation);
         const own = tensors.filter(({ array }) => array.engine === engine);
         for (const [run, batchOn] of runsOf(direction, own)) {
           this.enter(engine);
@@ -69,12 +75,10 @@ export class TensorMover {
         }
       }
     } finally {
-      await Promise.allSettled(moves);
+      await Promise.all(moves);
     }
-    await Promise.all(moves).catch(({ code, message, cause }: FerryError) => {
-      // The runtime counts the original as reported, and the user has yet to hear of it.
-      throw new FerryError(code, message, cause === undefined ? undefined : { cause });
-    });
+    const failure = (await Promise.all(moves)).find(Boolean);
+    if (failure) throw failure;
   }
 }
 
@@ -102,7 +106,7 @@ function runsOf(direction: Direction, tensors: readonly Placed[]): Map<Run, Plac
 }
 
 /** One transfer between the file and a block on the device, and one launch between that and the pieces. */
-function moveBatch(engine: Engine, direction: Direction, move: Move, run: Run, place: Place): Promise<void> {
+function moveBatch(engine: Engine, direction: Direction, move: Move, run: Run, place: Place): Moved {
   const { allocator, transfers } = engine;
   const block = allocator.device(place, run.end - run.begin);
   try {

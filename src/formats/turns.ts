@@ -79,6 +79,17 @@ export class Turn {
     if (cause) throw cause;
   }
 
+  /** Throws if the call has been ended from outside, as it is when a runtime is lost. */
+  checkGoing(): void {
+    const failure = this.claims[0]?.operation.failure;
+    if (failure) throw failure;
+  }
+
+  /** For a call whose own promise is about to reject with it. */
+  markSeen(failure: FerryError): void {
+    for (const { scheduler } of this.engines) scheduler.failures.markSeen(failure);
+  }
+
   /** Lasts as long as `work`, which awaits `began`. Its failure is a late one of the first runtime. */
   outcomeOf<Result>(work: Promise<Result>, signal: AbortSignal | undefined): Promise<Result> {
     if (this.claims.length === 0) return work;

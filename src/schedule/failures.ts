@@ -1,4 +1,4 @@
-import type { FerryError } from "../base/errors.js";
+import { FerryError } from "../base/errors.js";
 
 /** Only the first is ever thrown, so a loop that fails without end need not keep them all. */
 const MOST_KEPT = 1024;
@@ -42,6 +42,17 @@ export class Failures {
     if (this.unseen.size === 0 && unreported.delete(this) && unreported.size === 0) {
       process.off("beforeExit", throwUnseen);
     }
+  }
+
+  /**
+   * For a `part` of a larger call, which is to fail in its place. What began in the part counts as seen, and goes on as
+   * a copy. What began in an earlier call stays that call's.
+   */
+  passOn(failure: FerryError, part: Origin): FerryError {
+    this.markCallSeen(part);
+    if (this.originOf(failure, part) !== part) return failure;
+    const { code, message, cause } = failure;
+    return new FerryError(code, message, cause === undefined ? undefined : { cause });
   }
 
   /** Returns the first, and counts them all as seen. */

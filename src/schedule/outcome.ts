@@ -123,6 +123,19 @@ export function outcomeOf<T>(
   return waiter.promise;
 }
 
+/** For the last operation of a part of a larger call: resolves once it has retired, with the failure to pass on. */
+export function failureOf({ failures, pump }: Scheduler, operation: Operation): Promise<FerryError | undefined> {
+  pump.hurry();
+  return new Promise((resolve) => {
+    const report = (): void => {
+      pump.noteCallerWoken();
+      resolve(operation.failure && failures.passOn(operation.failure, operation.origin as Origin));
+    };
+    if (operation.retired) report();
+    else operation.onRetire = report;
+  });
+}
+
 function hasSucceeded({ retired, failure }: Operation): boolean {
   return retired && !failure;
 }
