@@ -9,7 +9,9 @@ function machineFor(seed) {
   const peerAccess = random.pick([true, false, Array.from({ length: devices }, row)]);
   const brokenPeers = devices > 1 ? [{ from: 0, to: 1, by: random.pick(["copy", "kernel"]) }] : [];
   const faults = random.pick([{}, {}, { brokenPeers }, { maxPeers: 1 }]);
-  return { devices, seed, peerAccess, faults, stagingBytes: random.pick([65_536, 2 ** 18]) };
+  // Only the largest has room for a page of pockets.
+  const stagingBytes = seed % 7 === 0 ? 2 ** 24 : random.pick([65_536, 2 ** 18]);
+  return { devices, seed, peerAccess, faults, stagingBytes };
 }
 
 /** Takes the package's exports, so that an altered copy of it can be tried too. */
