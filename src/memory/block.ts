@@ -80,6 +80,7 @@ export class Span implements Region, Range {
   readonly foreign: boolean;
   readonly watched: boolean;
   segment: Segment | undefined = undefined;
+  stop: Segment | undefined = undefined;
 
   constructor(
     readonly block: Block,

@@ -14,11 +14,10 @@ export interface Accessor {
   readonly sequence: number;
 }
 
-/** Bytes that all have the same history. */
+/** Bytes that all have the same history, up to where the next segment begins. */
 export interface Segment {
   readonly begin: number;
-  /** Where the next begins. It is -1 once the segment has been joined to the one before. */
-  end: number;
+  /** The last has none, nor has one that has been joined to the one before. */
   next: Segment | undefined;
   /** The last batch to claim it, negated if that was for writing. */
   batch: number;
@@ -35,11 +34,12 @@ export interface Watch {
   stale: boolean;
 }
 
-/** A range, and room for a history to note which segment it begins with: most are used again and again. */
+/** A range, and room for a history to note the segments that begin at its two ends: most are used again and again. */
 export interface Range {
   readonly offset: number;
   readonly end: number;
   segment: Segment | undefined;
+  stop: Segment | undefined;
 }
 
 export type Accesses = "writes" | "all";
@@ -50,7 +50,6 @@ const FEW = 8;
 export class History {
   private segments = new Sorted<Segment>({
     begin: 0,
-    end: Number.MAX_SAFE_INTEGER,
     next: undefined,
     batch: 0,
     writer: undefined,
@@ -63,21 +62,26 @@ export class History {
   watches: Watch[] | undefined = undefined;
 
   read(range: Range, reader: Accessor): void {
-    const { offset, end } = range;
-    if (offset === end) return;
-    for (let segment = this.cutOut(range); ; segment = this.after(segment)) {
+    if (isOneSegment(range)) {
+      readSegment(range.segment, reader);
+      return;
+    }
+    if (range.offset === range.end) return;
+    for (let segment = this.cutOut(range); segment !== range.stop; segment = this.after(segment)) {
       readSegment(segment, reader);
-      if (segment.end === end) break;
     }
     this.tidyIfDue();
   }
 
   write(range: Range, writer: Accessor): void {
+    if (isOneSegment(range)) {
+      writeSegment(range.segment, writer);
+      return;
+    }
     if (range.offset === range.end) return;
     const first = this.cutOut(range);
     writeSegment(first, writer);
-    while (first.end < range.end) {
-      const next = this.after(first);
+    for (let next = this.after(first); next !== range.stop; next = this.after(first)) {
       writeSegment(next, writer);
       this.segments.delete(next);
       join(first, next);
@@ -85,20 +89,23 @@ export class History {
     this.tidyIfDue();
   }
 
-  /** Notes that a batch of copies uses a range, not empty. Returns false if it already does, and either use writes. */
+  /** Notes that a batch of copies uses a range. Returns false if it already does, and either use writes. */
   claim(range: Range, batch: number, writing: boolean): boolean {
-    for (let segment = this.cutOut(range); claimSegment(segment, batch, writing); segment = this.after(segment)) {
-      if (segment.end === range.end) return true;
+    if (isOneSegment(range)) return claimSegment(range.segment, batch, writing);
+    for (let segment = this.cutOut(range); segment !== range.stop; segment = this.after(segment)) {
+      if (!claimSegment(segment, batch, writing)) return false;
     }
-    return false;
+    return true;
   }
 
   /** Whether all that write the range, or all that use it, have finished. It leaves no trace. */
   isOver(range: Range, accesses: Accesses): boolean {
-    let segment = isExact(range) ? range.segment : this.segments.at(range.offset);
-    for (; isSegmentOver(segment, accesses); segment = segment.next as Segment)
-      if (segment.end >= range.end) return true;
-    return false;
+    if (isOneSegment(range)) return isSegmentOver(range.segment, accesses);
+    let segment: Segment | undefined = this.segments.at(range.offset);
+    for (; segment && segment.begin < range.end; segment = segment.next) {
+      if (!isSegmentOver(segment, accesses)) return false;
+    }
+    return true;
   }
 
   /** Whether any work on the block has neither finished nor been given to a queue. */
@@ -111,20 +118,18 @@ export class History {
 
   /** Makes segments begin and end where the range does, and returns its first. */
   private cutOut(range: Range): Segment {
-    if (isExact(range)) return range.segment;
-    const first = this.cut(this.segments.at(range.offset), range.offset);
-    this.cut(range.end < first.end ? first : this.segments.at(range.end), range.end);
-    this.visitsUntilTidy--;
+    const { offset, end } = range;
+    const first = this.cut(this.segments.at(offset), offset);
     range.segment = first;
+    range.stop = this.cut(first.next && first.next.begin <= end ? this.segments.at(end) : first, end);
     return first;
   }
 
   /** Returns the part that begins at `offset`. */
   private cut(segment: Segment, offset: number): Segment {
-    const { begin, end, next, batch, writer, reader, readers } = segment;
+    const { begin, next, batch, writer, reader, readers } = segment;
     if (begin === offset) return segment;
-    const rest = { begin: offset, end, next, batch, writer, reader, readers: readers?.slice() };
-    segment.end = offset;
+    const rest = { begin: offset, next, batch, writer, reader, readers: readers?.slice() };
     segment.next = rest;
     this.segments.add(rest);
     return rest;
@@ -157,14 +162,13 @@ export class History {
   }
 }
 
-function isExact(range: Range): range is Range & { segment: Segment } {
-  return range.segment !== undefined && range.segment.end === range.end;
+/** It compares no offsets: V8 keeps large numbers outside their objects, which costs a cache miss each. */
+function isOneSegment(range: Range): range is Range & { segment: Segment } {
+  return range.segment !== undefined && range.segment.next === range.stop;
 }
 
 function join(segment: Segment, next: Segment): void {
-  segment.end = next.end;
   segment.next = next.next;
-  next.end = -1;
   // A range may still remember it.
   next.next = undefined;
 }

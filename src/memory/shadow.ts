@@ -31,5 +31,5 @@ export class Shadow {
 
 /** The segment that a span remembers belongs to its real history. */
 function rangeOf({ offset, end }: Span): Range {
-  return { offset, end, segment: undefined };
+  return { offset, end, segment: undefined, stop: undefined };
 }

@@ -145,7 +145,7 @@ export class FileHistories {
     const file = this.byPath.get(path) ?? { path, history: new History(), patched: false, users: 0 };
     this.byPath.set(path, file);
     if (file.users++ > 0) return file;
-    const whole = { offset: 0, end: Number.MAX_SAFE_INTEGER, segment: undefined };
+    const whole = { offset: 0, end: Number.MAX_SAFE_INTEGER, segment: undefined, stop: undefined };
     for (const reader of this.readersOfAll) file.history.read(whole, reader);
     return file;
   }
