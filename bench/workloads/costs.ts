@@ -1,7 +1,6 @@
 import { lazy } from "../../src/base/native.js";
 import { formatBytes, GiB, MiB } from "../../src/base/text.js";
 import { randomBytes, verifyArray } from "../../src/cli/measure/data.js";
-import { inStep } from "../../src/cli/measure/timing.js";
 import type { FerryArray } from "../../src/index.js";
 import { program, reportOf } from "../launch.js";
 import type { ColdReport } from "../programs/cold.js";
@@ -88,7 +87,9 @@ async function timeAmong(bench: Bench, crowd: Crowd, count: number): Promise<num
   const copy = () => targets[next++ % targets.length].set(source);
   // Each member gets a history first.
   for (const _ of targets) copy();
-  const seconds = await timeSteps(gpu, steps, copy, { ...inStep(3), warmMs: 50, sampleMs: 50 });
+  await gpu.idle();
+  collectGarbage();
+  const seconds = await timeSteps(gpu, steps, copy);
   for (const target of [targets[0], targets[targets.length - 1]]) await verifyArray(target, data);
   for (const array of [source, whole, ...(crowd === "arrays" ? targets : [])]) array.dispose();
   return seconds;
