@@ -21,7 +21,9 @@ describe("ranks stay in step", { concurrency: 2 }, () => {
   test("when one closes while the other is busy", (t) =>
     runSuite(t, { suite, names: ["smallSendArrivesOnlyIfItSaysSo", "closeWaitsForWhatIsLent"] }));
   test("when a join is tried again", (t) =>
-    runSuite(t, { suite, names: ["joinsAgain", "stallsInSurvey"], joins: false }));
+    runSuite(t, { suite, names: ["joinsAgain", "joinsTwoWorldsAgain", "stallsInSurvey"], joins: false }));
+  test("when a join is tried again among three", (t) =>
+    runSuite(t, { suite, size: 3, names: ["joinsAgainWhileAnotherWaits"], joins: false }));
   for (const mebibytes of [4, 8]) {
     test(`with ${mebibytes} MiB of pinned memory`, (t) =>
       runSuite(t, { ...pinning(mebibytes), names: ["littlePinnedMemory"] }));

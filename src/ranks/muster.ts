@@ -27,10 +27,18 @@ const MOST_RANKS_IN_WORLD = 1024;
 
 /** The first join of each rank makes one world, the second another, and so on. */
 let joins = 0;
+/** Those that this rank gave up on. The late ranks have yet to make them, so other tries must be for the same worlds. */
+const missed = new Set<number>();
+
+function nextGeneration(): number {
+  const generation = Math.min(joins, ...missed);
+  if (!missed.delete(generation)) joins++;
+  return generation;
+}
 
 /** Finds the other ranks, however this one was started. */
 export async function muster(patience: Patience): Promise<Roll> {
-  const generation = joins++;
+  const generation = nextGeneration();
   const assignment = currentAssignment();
   const job = assignment ? undefined : detectMpiJob();
   if (job && job.size > 1) return musterByMpi(job, generation, patience);
@@ -40,8 +48,7 @@ export async function muster(patience: Patience): Promise<Roll> {
     const channels = await connectLocally(rank, hosts, assignment?.job ?? "", generation, patience, ended);
     return { rank, hosts, data, channels, mpi: undefined };
   } catch (error) {
-    // The late ranks have yet to make this join, so another try must be for the same world.
-    if (joins === generation + 1) joins = generation;
+    missed.add(generation);
     throw error;
   }
 }

@@ -34,6 +34,10 @@ export class LetterRing {
     this.words = new Float64Array(memory, HEADER_BYTES);
   }
 
+  get isUnused(): boolean {
+    return Atomics.load(this.header, WRITTEN) === 0;
+  }
+
   /** Returns whether there was room. */
   write(letter: Letter): boolean {
     if (!this.hasRoom) this.knownRead = Atomics.load(this.header, READ);

@@ -35,6 +35,11 @@ export class Mailbox implements Channel {
     return this.backlog.length > 0;
   }
 
+  /** The other rank hung up before its first letter. */
+  get isAbandoned(): boolean {
+    return this.socket.destroyed && this.incoming.isUnused;
+  }
+
   open(inbox: Inbox): void {
     this.inbox = inbox;
     this.socket.on("data", () => inbox.wake());

@@ -58,6 +58,7 @@ class Mesh {
   /** Returns whether all are connected. */
   advance(): boolean {
     const { rank, peers } = this.plan;
+    this.forgetQuitters();
     const missing = peers.filter((peer) => !this.mailboxes.has(peer));
     if (missing.length === 0) return true;
     if (this.failure) throw this.failure;
@@ -82,6 +83,15 @@ class Mesh {
       segment.withdraw();
       this.mailboxes.set(rank, new Mailbox(rank, socket, segment, true));
     });
+  }
+
+  /** A rank whose join has timed out may try again, and then needs a new mailbox. */
+  private forgetQuitters(): void {
+    for (const [peer, mailbox] of this.mailboxes) {
+      if (!mailbox.isAbandoned) continue;
+      mailbox.close();
+      this.mailboxes.delete(peer);
+    }
   }
 
   private async call(peer: number): Promise<void> {

@@ -1,6 +1,6 @@
 // Ranks that must stay in step when a call is refused, memory is short, or one of them leaves.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join as joinPath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { join } from "gpuferry";
@@ -14,6 +14,13 @@ async function assertInStep(world) {
     await world.allReduce(array, "sum");
     await assertHolds(array, Int32Array.of(term * world.size));
   }
+}
+
+/** Holds the `late` rank until the `early` one has got here. */
+async function comeAfter({ rank, plan }, early, late, name) {
+  const file = joinPath(plan.folder, name);
+  if (rank === early) writeFileSync(file, "");
+  while (rank === late && !existsSync(file)) await sleep(5);
 }
 
 export default {
@@ -129,6 +136,24 @@ export default {
     if (rank === 0) await assert.rejects(join(gpu, { timeout: 20 }), { code: "JOIN_TIMEOUT" });
     else await sleep(1000);
     await assertInStep(await join(gpu, { timeout: 10_000 }));
+  },
+
+  async joinsAgainWhileAnotherWaits(context) {
+    const { gpu, rank } = context;
+    await join(gpu);
+    for (const quitter of [0, 1]) {
+      if (rank === quitter) await assert.rejects(join(gpu, { timeout: 300 }), { code: "JOIN_TIMEOUT" });
+      await comeAfter(context, quitter, 2, `${quitter} gave up`);
+      await assertInStep(await join(gpu));
+    }
+  },
+
+  async joinsTwoWorldsAgain(context) {
+    const { gpu, rank } = context;
+    const giveUp = () => assert.rejects(join(gpu, { timeout: 20 }), { code: "JOIN_TIMEOUT" });
+    if (rank === 0) await Promise.all([giveUp(), giveUp()]);
+    await comeAfter(context, 0, 1, "gave up twice");
+    for (const world of await Promise.all([join(gpu), join(gpu)])) await assertInStep(world);
   },
 
   async littlePinnedMemory({ world, rank }) {
