@@ -36,6 +36,9 @@ function isRunning(pid) {
   }
 }
 
+/** Node itself does not catch SIGHUP, whose bit is the lowest. */
+const catchesSignals = (pid) => /SigCgt:\s*\w*[13579bdf]\n/.test(readFileSync(`/proc/${pid}/status`, "latin1"));
+
 /** Says where it is, and then never yields. */
 const STUBBORN = `
   import { renameSync, writeFileSync } from "node:fs";
@@ -86,9 +89,26 @@ describe("spawn", { concurrency: 3 }, () => {
       const env = { ...process.env, TMPDIR: folderFor(t) };
       const parent = spawnProcess(process.execPath, [moduleOf(t, source), moduleOf(t, rank)], { env, detached: true });
       await until(() => readdirSync(env.TMPDIR, { recursive: true }).length === 2);
+      await until(() => catchesSignals(parent.pid));
       process.kill(-parent.pid, "SIGINT");
       assert.deepEqual(await once(parent, "close"), [null, "SIGINT"]);
       assert.deepEqual(readdirSync(env.TMPDIR), []);
+    });
+
+    test(`Ctrl-C ends a parent that never yields, once its ${kind} have joined`, async (t) => {
+      const rank = `import { writeFileSync } from "node:fs";
+        import { join, open } from ${PACKAGE};
+        await join(await open({ backend: "cpu" }));
+        writeFileSync(process.argv[1] + "~", "");
+        setInterval(() => {}, 1000);`;
+      const source = `import { existsSync } from "node:fs";
+        import { setTimeout as sleep } from "node:timers/promises";
+        import { spawn } from ${PACKAGE};
+        spawn(2, process.argv[2], { threads: ${threads} });
+        while (!existsSync(process.argv[2] + "~") || process.listenerCount("SIGINT") > 0) await sleep(5);
+        process.kill(process.pid, "SIGINT");
+        for (;;);`;
+      await assert.rejects(node(moduleOf(t, source), moduleOf(t, rank)), { signal: "SIGINT" });
     });
 
     test(`an abort ends ${kind} that never yield`, async (t) => {
@@ -103,13 +123,43 @@ describe("spawn", { concurrency: 3 }, () => {
   }
 
   test("a parent that handles Ctrl-C itself sees only its own listener, and goes on", async (t) => {
-    const source = `import { spawn } from ${PACKAGE};
-      process.on("SIGINT", () => console.log(process.listenerCount("SIGINT")));
-      await spawn(1, process.argv[2]);
+    const source = `import { writeFileSync } from "node:fs";
+      import { setTimeout as sleep } from "node:timers/promises";
+      import { spawn } from ${PACKAGE};
+      process.on("SIGINT", () => {
+        console.log(process.listenerCount("SIGINT"));
+        writeFileSync(process.argv[2] + "~", "");
+      });
+      const job = spawn(2, process.argv[2]);
+      while (process.listenerCount("SIGINT") < 2) await sleep(5);
+      process.kill(process.pid, "SIGINT");
+      await job;
       console.log(process.listenerCount("SIGINT"));`;
-    const { stdout } = await node(moduleOf(t, source), moduleOf(t, 'process.kill(process.ppid, "SIGINT");'));
+    const rank = `import { existsSync } from "node:fs";
+      import { setTimeout as sleep } from "node:timers/promises";
+      import { join, open } from ${PACKAGE};
+      while (process.env.GPUFERRY_RANK === "1" && !existsSync(process.argv[1] + "~")) await sleep(5);
+      await join(await open({ backend: "cpu" }));`;
+    const { stdout } = await node(moduleOf(t, source), moduleOf(t, rank));
     assert.equal(stdout, "1\n1\n");
   });
+
+  for (const [when, next] of [
+    ["another begins", "join(gpu, { signal }).catch(() => {}); setTimeout(() => controller.abort(), 100);"],
+    ["it ends", "controller.abort(); for (const end = Date.now() + 20; Date.now() < end; );"],
+  ]) {
+    test(`a signal during a join is not lost when ${when}`, async (t) => {
+      const rank = `import { join, open } from ${PACKAGE};
+        if (process.env.GPUFERRY_RANK === "0") {
+          const gpu = await open({ backend: "cpu" });
+          const controller = new AbortController();
+          const { signal } = controller;
+          join(gpu, { signal }).catch(() => {});
+          setTimeout(() => setImmediate(() => { process.kill(process.pid, "SIGTERM"); ${next} }), 20);
+        } else process.once("message", () => process.exit()).channel.ref();`;
+      await assert.rejects(spawn(2, moduleOf(t, rank)), { message: /Rank 0 of 2 was killed by SIGTERM/ });
+    });
+  }
 
   test("a killed parent leaves no rank behind", async (t) => {
     const file = moduleOf(t, STUBBORN);

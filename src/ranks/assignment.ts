@@ -28,8 +28,16 @@ export function lastWordsOf(thrown: unknown): LastWords {
   return { how: `threw ${text.replace(/\.$/, "")}`, isEcho: (thrown as { code?: unknown })?.code === "RANK_LOST" };
 }
 
+/** What a rank tells `spawn`. */
+export interface Report {
+  readonly lastWords?: LastWords;
+  /** It begins or ceases to need a folder for its socket. */
+  readonly usesFolder?: boolean;
+}
+
 export interface Assignment extends Orders {
   readonly ended: Obituary[];
+  report(report: Report): void;
 }
 
 /** Global, because the rank's module may import another copy of the package than the one that spawned it. */
@@ -40,7 +48,7 @@ export function currentAssignment(): Assignment | undefined {
   return globals[SLOT];
 }
 
-export function takeOrders(orders: Orders): Assignment {
-  globals[SLOT] = { ...orders, ended: [] };
+export function takeOrders(orders: Orders, report: Assignment["report"]): Assignment {
+  globals[SLOT] = { ...orders, ended: [], report };
   return globals[SLOT];
 }

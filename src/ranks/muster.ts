@@ -10,7 +10,7 @@ import { detectMpiJob, type MpiJob } from "./mpi/launcher.js";
 import { startMpi } from "./mpi/session.js";
 import type { Patience } from "./patience.js";
 import { hostId } from "./settings.js";
-import { tidyIfCutShort } from "./tidy.js";
+import { catchSignals, tidyIfCutShort } from "./tidy.js";
 
 /** Who is in a world, and the channels to them. */
 export interface Roll {
@@ -90,5 +90,12 @@ async function connectLocally(
     patience.check(nameRanks(missing));
   };
   const connect = () => connectMesh({ rank, peers, folder: makeJobFolder(job, generation), check });
-  return [new Loopback(rank), ...(await tidyIfCutShort(() => removeJobFolders(job), connect))];
+  const releaseSignals = catchSignals();
+  currentAssignment()?.report({ usesFolder: true });
+  try {
+    return [new Loopback(rank), ...(await tidyIfCutShort(() => removeJobFolders(job), connect))];
+  } finally {
+    currentAssignment()?.report({ usesFolder: false });
+    await releaseSignals();
+  }
 }

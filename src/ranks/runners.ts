@@ -1,6 +1,6 @@
 import { fork } from "node:child_process";
 import { MessageChannel, Worker } from "node:worker_threads";
-import { type LastWords, lastWordsOf, type Obituary, type Orders } from "./assignment.js";
+import { type LastWords, lastWordsOf, type Obituary, type Orders, type Report } from "./assignment.js";
 
 const ENTRY = new URL("./rank-main.js", import.meta.url);
 /** Flags that say what the parent runs, or that claim a port. */
@@ -20,8 +20,11 @@ export interface Runner {
   stop(signal: "SIGTERM" | "SIGKILL"): void;
 }
 
+/** The rank's own program can send messages too. */
+export type Listener = (report: Report | null | undefined) => void;
+
 /** `argv` is the rank's file and its arguments. */
-export function startProcess(orders: Orders, argv: readonly string[]): Runner {
+export function startProcess(orders: Orders, argv: readonly string[], listener: Listener): Runner {
   const child = fork(ENTRY, argv, {
     env: environmentFor(orders),
     execArgv: inheritedFlags(),
@@ -35,8 +38,9 @@ export function startProcess(orders: Orders, argv: readonly string[]): Runner {
     ending: new Promise((resolve) => {
       child.once("error", (cause) => resolve({ failed: true, how: `could not start (${cause.message})`, cause }));
       let lastWords: LastWords | undefined;
-      child.on("message", (message: { lastWords?: LastWords } | null) => {
-        lastWords = message?.lastWords ?? lastWords;
+      child.on("message", (report: Report | null) => {
+        lastWords = report?.lastWords ?? lastWords;
+        listener(report);
       });
       child.once("close", (code, signal) => {
         if (signal) resolve({ failed: true, how: `was killed by ${signal}` });
@@ -48,7 +52,7 @@ export function startProcess(orders: Orders, argv: readonly string[]): Runner {
   };
 }
 
-export function startThread(orders: Orders, argv: readonly string[]): Runner {
+export function startThread(orders: Orders, argv: readonly string[], listener: Listener): Runner {
   const { port1, port2 } = new MessageChannel();
   const worker = new Worker(ENTRY, {
     argv: [...argv],
@@ -58,6 +62,7 @@ export function startThread(orders: Orders, argv: readonly string[]): Runner {
     workerData: { orders, port: port2 },
     transferList: [port2],
   });
+  worker.on("message", listener);
   return {
     ending: new Promise((resolve) => {
       let thrown: Ending | undefined;

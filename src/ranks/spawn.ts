@@ -9,8 +9,8 @@ import { checkFlag, checkList, checkOptions, checkSignal, invalid } from "../run
 import { checkPath } from "../runtime/read-write.js";
 import { abortError } from "../schedule/outcome.js";
 import { removeJobFolders } from "./control/folder.js";
-import { type Runner, startProcess, startThread } from "./runners.js";
-import { tidyIfCutShort } from "./tidy.js";
+import { type Listener, type Runner, startProcess, startThread } from "./runners.js";
+import { catchSignals, tidyIfCutShort } from "./tidy.js";
 import type { SpawnOptions } from "./types.js";
 
 const MOST_RANKS_SPAWNED = 256;
@@ -31,8 +31,18 @@ export async function spawn(count: number, module: string | URL, given?: SpawnOp
   const signal = checkSignal(options.signal);
   const job = randomBytes(12).toString("hex");
   const tidy = (): void => removeJobFolders(job);
-  const run = () => supervise(count, (rank) => start({ rank, size: count, job, data }, argv), signal);
-  await tidyIfCutShort(tidy, run).finally(tidy);
+  // Threads get no signals, and processes die with their parent, so neither can be counted on to remove the folder.
+  const releases: (() => Promise<void>)[] = [];
+  const listener: Listener = (report) => {
+    if (report?.usesFolder === true) releases.push(catchSignals());
+    if (report?.usesFolder === false) releases.pop()?.();
+  };
+  const run = () => supervise(count, (rank) => start({ rank, size: count, job, data }, argv, listener), signal);
+  try {
+    await tidyIfCutShort(tidy, run).finally(tidy);
+  } finally {
+    await Promise.all(releases.map((release) => release()));
+  }
 }
 
 async function supervise(count: number, start: (rank: number) => Runner, signal?: AbortSignal): Promise<void> {

@@ -1,26 +1,42 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+
 export const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const duties = new Set<() => void>();
+let catchers = 0;
 
-/** Runs `work`, and `tidy` if the process exits or a signal such as Ctrl-C ends it before that has settled. */
+/** Runs `work`, and `tidy` if the process exits, or a caught signal ends it, before that has settled. */
 export async function tidyIfCutShort<Result>(tidy: () => void, work: () => Promise<Result>): Promise<Result> {
+  if (duties.size === 0) process.on("exit", tidyAll);
   duties.add(tidy);
-  listen();
   try {
     return await work();
   } finally {
     duties.delete(tidy);
-    listen();
+    if (duties.size === 0) process.off("exit", tidyAll);
   }
 }
 
+/**
+ * Has signals such as Ctrl-C tidy first, until the result is called. Keep that short: meanwhile they cannot end a
+ * program whose event loop does not turn.
+ */
+export function catchSignals(): () => Promise<void> {
+  catchers++;
+  listen();
+  return async () => {
+    // Node forgets a signal whose listener goes before the loop has polled, which it does between two such turns.
+    await nextTurn();
+    await nextTurn();
+    if (--catchers === 0) for (const signal of ENDING_SIGNALS) process.off(signal, onSignal);
+  };
+}
+
 function listen(): void {
-  process.off("exit", tidyAll);
-  for (const signal of ENDING_SIGNALS) process.off(signal, onSignal);
-  if (duties.size === 0) return;
-  process.on("exit", tidyAll);
-  // First, and gone as it is called, so that the program's own listeners cannot tell that it was there.
-  for (const signal of ENDING_SIGNALS) process.prependOnceListener(signal, onSignal);
+  for (const signal of ENDING_SIGNALS) {
+    // First, and gone as it is called, so that the program's own listeners cannot tell that it was there.
+    if (!process.listeners(signal).includes(onSignal)) process.prependOnceListener(signal, onSignal);
+  }
 }
 
 function onSignal(signal: NodeJS.Signals): void {
