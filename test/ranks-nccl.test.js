@@ -63,6 +63,10 @@ for (const [name, on, skip] of [
   });
 }
 
+test("joins that are made at once start NCCL in one order", { skip: noStandIn }, (t) =>
+  runSuite(t, { ...onStandIn(t), suite: "nccl-faults", names: ["joinsManyAtOnce"], hosts, joins: false }),
+);
+
 describe("when NCCL does not start", { skip: noStandIn, concurrency: 2 }, () => {
   for (const [fault, why] of [
     ["no id", "rank 0: ncclGetUniqueId failed"],

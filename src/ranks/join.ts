@@ -8,8 +8,17 @@ import { joinTimeout } from "./settings.js";
 import type { JoinOptions, World } from "./types.js";
 import { RankWorld } from "./world.js";
 
+/** Settles once all the joins so far have. */
+let allJoins: Promise<void> = Promise.resolve();
+
 /** Meets the other ranks that `spawn`, `mpirun` or `srun` started. A program started alone gets a world of one. */
 export async function join<Data = unknown>(gpu: Runtime, given?: JoinOptions): Promise<World<Data>> {
+  const joining = joinAfter<Data>(allJoins, gpu, given);
+  allJoins = Promise.allSettled([allJoins, joining]).then(() => {});
+  return joining;
+}
+
+async function joinAfter<Data>(earlierJoins: Promise<void>, gpu: Runtime, given?: JoinOptions): Promise<World<Data>> {
   const engine = Ferry.engineOf(gpu);
   engine.enterLive("join");
   const options = checkOptions(given, "join", ["timeout", "signal"]);
@@ -18,7 +27,7 @@ export async function join<Data = unknown>(gpu: Runtime, given?: JoinOptions): P
   const member = new Member(engine, roll);
   try {
     engine.checkOpen("join");
-    await member.arrive(patience);
+    await member.arrive(patience, earlierJoins);
     return new RankWorld(member, roll.data as Data);
   } catch (error) {
     await member.leave();

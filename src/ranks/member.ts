@@ -85,10 +85,12 @@ export class Member {
     return this.leaving !== undefined;
   }
 
-  async arrive(patience: Patience): Promise<void> {
+  async arrive(patience: Patience, earlierJoins: Promise<void>): Promise<void> {
     const { seat, survey, flush } = this;
     const meet: Meet = (value) => patience.attend(this.meetings.open("join", undefined), value);
     await survey.take(meet, this.loans);
+    // Starting NCCL blocks until all ranks do so for the same world.
+    if (!survey.whyNotNccl) await earlierJoins;
     const started = survey.whyNotNccl ?? (await startNccl(seat, meet, patience, flush));
     if (typeof started === "string") survey.whyNotNccl = started;
     else this.nccl = new NcclCollectives(seat, started, this.collectives, flush);

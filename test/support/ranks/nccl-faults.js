@@ -1,6 +1,7 @@
-// Rank 1 goes while rank 0 counts on it in NCCL.
+// Ranks that could leave each other waiting in NCCL. Most often rank 1 goes while rank 0 counts on it.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
+import { join } from "gpuferry";
 import { Communicator } from "../../../dist/src/ranks/nccl/communicator.js";
 import { assertHolds, bytesOf, freeze, KiB, MiB } from "./tools.js";
 
@@ -33,6 +34,12 @@ export default {
     await world.broadcast(array, 1);
     if (rank === 1) process.exit(0);
     await assertHolds(array, bytesOf(1, array.length));
+  },
+
+  async joinsManyAtOnce({ gpu, rank }) {
+    for (const world of await Promise.all(Array.from({ length: 6 }, () => join(gpu)))) {
+      assert.equal((await world.route(1 - rank)).kind, "nccl");
+    }
   },
 
   async goesAfterAgreeing({ world, rank }) {

@@ -19,7 +19,7 @@ const { driver } = Ferry.engineOf(gpu);
 if (plan.posesAsGpu) driver.backend = "cuda";
 if (plan.lacksStamps) driver.stamp = () => {};
 const world = plan.joins === false ? undefined : await join(gpu);
-if (plan.posesAsGpu) driver.backend = "cpu";
+if (plan.posesAsGpu && world) driver.backend = "cpu";
 
 for (const name of plan.names ?? Object.keys(scenarios)) {
   try {
