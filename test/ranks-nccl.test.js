@@ -67,6 +67,11 @@ test("joins that are made at once start NCCL in one order", { skip: noStandIn },
   runSuite(t, { ...onStandIn(t), suite: "nccl-faults", names: ["joinsManyAtOnce"], hosts, joins: false }),
 );
 
+test("a broadcast reaches a slow rank after another has ended without closing", { skip: noStandIn }, (t) => {
+  const plan = { suite: "nccl-faults", names: ["endsBeforeSlowRankStarts"], size: 3, closes: false };
+  return runSuite(t, { ...onStandIn(t), ...plan, hosts: ["a", "b", "c"] });
+});
+
 describe("when NCCL does not start", { skip: noStandIn, concurrency: 2 }, () => {
   for (const [fault, why] of [
     ["no id", "rank 0: ncclGetUniqueId failed"],

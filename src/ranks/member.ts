@@ -95,6 +95,7 @@ export class Member {
     if (typeof started === "string") survey.whyNotNccl = started;
     else this.nccl = new NcclCollectives(seat, started, this.collectives, flush);
     this.collectives = this.nccl ?? this.collectives;
+    if (this.nccl) this.roll.mpi?.session.beforeEnd.add(this.nccl.signOff);
     this.hasArrived = true;
   }
 
@@ -143,6 +144,7 @@ export class Member {
     loans.forget();
     engine.beforeClose.delete(this.leave);
     for (const transport of exchange.transports) transport.close?.();
+    if (this.nccl) this.roll.mpi?.session.beforeEnd.delete(this.nccl.signOff);
     this.nccl?.close();
   }
 }

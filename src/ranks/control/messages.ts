@@ -57,6 +57,8 @@ export interface Messages {
 
   ncclAsk: { id: number };
   ncclGo: { id: number; leaderSends: boolean; uniqueId?: string };
+  /** It is ending, and has done its part in every collective that it agreed to. */
+  ncclDone: Record<string, never>;
 
   /** A rank's part in the collective call of that number. One that `leads` will send a second note, to wait for. */
   note: { number: number; what: string; value?: unknown; failure?: Failure; leads?: boolean };

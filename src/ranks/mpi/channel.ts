@@ -30,7 +30,7 @@ export class MpiChannel implements Channel {
   private isOpen = true;
 
   constructor(
-    private readonly session: MpiSession,
+    readonly session: MpiSession,
     readonly ranks: readonly number[],
     generation: number,
   ) {

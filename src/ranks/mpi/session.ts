@@ -23,6 +23,8 @@ export class MpiSession {
   /** The channels of every world, to this machine's ranks and to the others. They are closed before MPI ends. */
   readonly local: { close(): void }[] = [];
   readonly remote: { hangUp(): void; drain(): void }[] = [];
+  /** Called as the process ends well, while the channels are still open. */
+  readonly beforeEnd = new Set<() => void>();
   readonly status = new Int32Array(new ArrayBuffer(4 * STATUS_INTS));
   readonly int = new Int32Array(new ArrayBuffer(4));
   /** Of calls that were given up, whose memory MPI may yet write. */
@@ -84,6 +86,7 @@ export class MpiSession {
   /** After a failure, leaving without a word is what makes the launcher end the other ranks. */
   private end(code: number): void {
     if (code !== 0 || this.unfinished.size > 0) return;
+    for (const run of this.beforeEnd) run();
     // Ending waits for every rank, so first all must hear that this one has gone.
     for (const channel of this.local) channel.close();
     for (const channel of this.remote) channel.hangUp();

@@ -35,6 +35,7 @@ export class NcclCollectives implements Collectives, Party {
     private readonly flush: () => void,
   ) {
     seat.post.admit(this);
+    seat.post.on("ncclDone", (_, from) => this.onLeaving(from));
   }
 
   /** For the news that a rank has gone, without which a running call might never end. */
@@ -73,6 +74,11 @@ export class NcclCollectives implements Collectives, Party {
       this.communicator.allGather(task, from as Span, to as Span, done),
     );
   }
+
+  /** For a process that ends without closing. A slow rank may hear of that before it starts a broadcast that is over here. */
+  readonly signOff = (): void => {
+    if (this.isStill) this.seat.post.sendToOthers("ncclDone", {});
+  };
 
   onLeaving(rank: number): void {
     this.leavers.add(rank);

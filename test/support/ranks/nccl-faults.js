@@ -42,6 +42,17 @@ export default {
     }
   },
 
+  /** Rank 1 has ended by the time that rank 2 hears from the root. */
+  async endsBeforeSlowRankStarts({ world, rank }) {
+    const array = await world.device.upload(bytesOf(rank, 8));
+    await array.ready();
+    await world.barrier();
+    const done = world.broadcast(array, 0);
+    if (rank === 2) freeze(500);
+    await done;
+    await assertHolds(array, bytesOf(0, 8));
+  },
+
   async goesAfterAgreeing({ world, rank }) {
     const array = world.device.alloc(Int32Array, KiB);
     await array.ready();
