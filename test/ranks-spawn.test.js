@@ -161,6 +161,17 @@ describe("spawn", { concurrency: 3 }, () => {
     });
   }
 
+  test("Node's own signal handlers, which put the terminal back in order, outlast a job", async (t) => {
+    const source = `import { readFileSync } from "node:fs";
+      import { spawn } from ${PACKAGE};
+      const caught = () => BigInt("0x" + /SigCgt:\\s*(\\w+)/.exec(readFileSync("/proc/self/status", "latin1"))[1]);
+      const before = caught();
+      await spawn(2, process.argv[2]);
+      console.log(before & ~caught());`;
+    const rank = `import { join, open } from ${PACKAGE}; await join(await open({ backend: "cpu" }));`;
+    assert.equal((await node(moduleOf(t, source), moduleOf(t, rank))).stdout, "0n\n");
+  });
+
   test("a killed parent leaves no rank behind", async (t) => {
     const file = moduleOf(t, STUBBORN);
     const parent = spawnProcess(process.execPath, [

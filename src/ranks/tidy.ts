@@ -1,9 +1,11 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { keepHandler } from "./signal-handlers.js";
 
 export const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 const duties = new Set<() => void>();
 let catchers = 0;
+let restorers: (() => void)[] = [];
 
 /** Runs `work`, and `tidy` if the process exits, or a caught signal ends it, before that has settled. */
 export async function tidyIfCutShort<Result>(tidy: () => void, work: () => Promise<Result>): Promise<Result> {
@@ -22,14 +24,19 @@ export async function tidyIfCutShort<Result>(tidy: () => void, work: () => Promi
  * program whose event loop does not turn.
  */
 export function catchSignals(): () => Promise<void> {
-  catchers++;
+  if (catchers++ === 0) restorers = ENDING_SIGNALS.map(keepHandler);
   listen();
   return async () => {
     // Node forgets a signal whose listener goes before the loop has polled, which it does between two such turns.
     await nextTurn();
     await nextTurn();
-    if (--catchers === 0) for (const signal of ENDING_SIGNALS) process.off(signal, onSignal);
+    if (--catchers === 0) stopListening();
   };
+}
+
+function stopListening(): void {
+  for (const signal of ENDING_SIGNALS) process.off(signal, onSignal);
+  for (const restore of restorers) restore();
 }
 
 function listen(): void {
@@ -45,6 +52,7 @@ function onSignal(signal: NodeJS.Signals): void {
     return;
   }
   tidyAll();
+  stopListening();
   process.kill(process.pid, signal);
 }
 

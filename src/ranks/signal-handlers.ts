@@ -1,0 +1,21 @@
+import { constants } from "node:os";
+import { isMainThread } from "node:worker_threads";
+import { koffi, lazy } from "../base/native.js";
+
+/** More than a `struct sigaction` takes. */
+const ACTION_BYTES = 256;
+
+const sigaction = lazy(() => koffi().load(null).func("int sigaction(int, void *, void *)"));
+
+/**
+ * Node's own handler of a signal puts the terminal back in order, and does not return when the last listener goes.
+ * This keeps the handler of a signal that has no listener. The result puts it back, unless there is one by then.
+ */
+export function keepHandler(signal: NodeJS.Signals): () => void {
+  if (!isMainThread || process.listenerCount(signal) > 0) return () => {};
+  const action = Buffer.alloc(ACTION_BYTES);
+  sigaction()(constants.signals[signal], null, action);
+  return () => {
+    if (process.listenerCount(signal) === 0) sigaction()(constants.signals[signal], action, null);
+  };
+}
