@@ -108,7 +108,7 @@ export class Outside {
       bytes,
       stride: 1,
       borrows: false,
-      blocks: true,
+      waitsFor: "disk",
       prepare: () =>
         operation.failure ? undefined : { kind: RENAME, to: addressOf(to), from: addressOf(from), bytes: 0, fd: -1 },
       finish: (result) => {

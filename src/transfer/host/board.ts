@@ -38,9 +38,13 @@ export class Board {
     this.fields = new Float64Array(memory, 4 * CONTROL_WORDS);
   }
 
-  /** How many copy threads have started and are not asleep. */
+  /** How many copy threads have started. */
+  get present(): number {
+    return Atomics.load(this.control, PRESENT);
+  }
+
   get awake(): number {
-    return Atomics.load(this.control, PRESENT) - Atomics.load(this.control, SLEEPERS);
+    return this.present - Atomics.load(this.control, SLEEPERS);
   }
 
   post(seat: number, job: Job, stride: number): void {

@@ -14,8 +14,8 @@ export interface Errand {
   readonly stride: number;
   /** It touches JavaScript memory, which can be freed whenever other JavaScript runs. */
   readonly borrows: boolean;
-  /** It may wait for a disk, or for the system to find memory. */
-  readonly blocks: boolean;
+  /** It may wait for a disk, or for the system to find pages for a new array. */
+  readonly waitsFor: "disk" | "pages" | undefined;
   /** Called just before each try, with no JavaScript between. Returns nothing when the job is not to run. */
   prepare(): Job | undefined;
   finish(result: number): void;
@@ -147,11 +147,15 @@ export class Crew implements Poller {
   /** Does one stride on the main thread, where the threads are few or asleep and it will not hold things up. */
   private help(): boolean {
     const seat = this.seatedCount > 0 ? this.board.oldest() : -1;
-    if (seat < 0) return false;
-    const threadsExpected = this.leader !== undefined && this.threads > 0;
-    if (this.seated[seat]?.blocks ? threadsExpected : this.board.awake >= FEW_THREADS) return false;
+    if (seat < 0 || this.leavesToThreads(this.seated[seat] as Errand)) return false;
     this.board.work(seat, MAIN_THREADS_HOME);
     return true;
+  }
+
+  /** Threads take some 60 ms to start, which only a disk is worth waiting for. */
+  private leavesToThreads({ waitsFor }: Errand): boolean {
+    if (waitsFor === "disk") return this.leader !== undefined && this.threads > 0;
+    return waitsFor === "pages" ? this.board.present > 0 : this.board.awake >= FEW_THREADS;
   }
 
   private vacate(seat: number, result: number): void {

@@ -37,9 +37,9 @@ export class HostCopy implements Errand {
     return !isUntouched(this.to) && this.touches("borrowed");
   }
 
-  /** First touching the pages of a new array can take long. */
-  get blocks(): boolean {
-    return isUntouched(this.to) || this.touches("file");
+  get waitsFor(): Errand["waitsFor"] {
+    if (this.touches("file")) return "disk";
+    return isUntouched(this.to) ? "pages" : undefined;
   }
 
   /** For a brief copy, on this thread. */
