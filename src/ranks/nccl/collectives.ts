@@ -26,6 +26,8 @@ export class NcclCollectives implements Collectives, Party {
   /** NCCL pairs up the ranks' calls by their order. */
   private readonly turns = new Fifo<Turn>();
   private readonly leavers = new Set<number>();
+  /** Turns that are waiting, starting or running. */
+  private unfinished = 0;
 
   /** `fallback` takes what NCCL cannot, by rules that give every rank the same answer. */
   constructor(
@@ -45,7 +47,7 @@ export class NcclCollectives implements Collectives, Party {
 
   get isStill(): boolean {
     this.advance();
-    return this.turns.length === 0 && !this.communicator.isBusy;
+    return this.unfinished === 0;
   }
 
   broadcast(meeting: Meeting, array: ArrayView, root: number): Operation[] {
@@ -110,6 +112,7 @@ export class NcclCollectives implements Collectives, Party {
       if (source && from) copy(from, source);
       const turn: Turn = { meeting, leads: target === undefined, launch: undefined };
       this.turns.push(turn);
+      this.unfinished++;
       meeting.arrivalBinds = true;
       meeting.onFailed = () => this.advance();
       const flow = { reads: from?.spans ?? NO_SPANS, writes: to?.spans ?? NO_SPANS, effect: "replaces" } as const;
@@ -120,7 +123,11 @@ export class NcclCollectives implements Collectives, Party {
           else meeting.arrive();
         },
         onOpen: (task) => {
-          turn.launch = () => call(task, from?.spans[0], to?.spans[0], () => scheduler.conclude(task));
+          const done = (): void => {
+            this.unfinished--;
+            scheduler.conclude(task);
+          };
+          turn.launch = () => call(task, from?.spans[0], to?.spans[0], done);
           this.advance();
         },
       });
@@ -134,7 +141,8 @@ export class NcclCollectives implements Collectives, Party {
       this.turns.shift();
       if (turn.leads && turn.launch) turn.meeting.beckon();
       this.flush();
-      turn.launch?.();
+      if (turn.launch) turn.launch();
+      else this.unfinished--;
     }
   }
 }
